@@ -1,0 +1,130 @@
+//! Asks Kafka how far each partition goes, and records that with the time of asking. Once the store
+//! has reached those offsets, it is complete as of that time. It also gives partitions their first
+//! position, and notices records that were lost unread.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use super::Shared;
+use super::supervisor::{Job, Pause};
+use crate::event::Source;
+use crate::kafka::{self, Shape, Start};
+use crate::postgres::ledger::{self, Topic};
+use crate::postgres::{self, Mode, Tx, dead_letters, queue};
+use crate::time::Time;
+
+const PAUSE: Pause = Pause { at_least: Duration::from_millis(10), at_most: Duration::from_millis(500) };
+/// One pod's probe serves all, so the others skip theirs while it is this young.
+const RECENT: Duration = Duration::from_millis(400);
+
+pub struct Prober {
+    shared: Arc<Shared>,
+    settings: kafka::Settings,
+    client: Option<Arc<kafka::Topic>>,
+}
+
+impl Prober {
+    pub fn new(shared: Arc<Shared>, settings: kafka::Settings) -> Self {
+        Self { shared, settings, client: None }
+    }
+
+    async fn ask<T: Send + 'static>(
+        &mut self,
+        question: impl FnOnce(&kafka::Topic) -> kafka::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let client = match &self.client {
+            Some(client) => client.clone(),
+            None => self.client.insert(Arc::new(kafka::Topic::new(&self.settings)?)).clone(),
+        };
+        Ok(tokio::task::spawn_blocking(move || question(&client)).await??)
+    }
+
+    /// The topic has not been seen before, or it is no longer the one that was.
+    async fn begin_topic(&mut self, old: Option<Topic>, shape: Shape, now: Time) -> anyhow::Result<()> {
+        let (asked, since) = (shape.clone(), now - self.shared.config.store.retention);
+        let starts = match self.settings.start {
+            Start::Earliest => shape.firsts.clone(),
+            Start::Retention => self.ask(move |topic| topic.offsets_at(&asked, since)).await?,
+        };
+        let tx = self.shared.database.begin(Mode::Lazy).await?;
+        let replaces = old.as_ref().map(|old| old.incarnation);
+        if let Some(incarnation) = ledger::begin_incarnation(&tx, &self.settings.topic, &shape.id, replaces).await? {
+            ledger::record_probe(&tx, incarnation, now, &starts, &shape.ends).await?;
+            for ((partition, &position), &end) in old.iter().flat_map(|old| (0..).zip(&old.positions).zip(&old.ends)) {
+                if position < end {
+                    bury_gap(&tx, partition, position, end, "the topic was made anew or cut back").await?;
+                }
+            }
+            tracing::info!(topic = self.settings.topic, ?starts, anew = old.is_some(), "found the topic");
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// Returns whether that changed a position.
+    async fn record(&self, topic: &Topic, shape: &Shape, now: Time) -> anyhow::Result<bool> {
+        let tx = self.shared.database.begin(Mode::Lazy).await?;
+        let mut changed = shape.ends.len() > topic.positions.len();
+        // An added partition is read from its very start.
+        ledger::record_probe(&tx, topic.incarnation, now, &vec![0; shape.ends.len()], &shape.ends).await?;
+        for ((partition, &position), &first) in (0..).zip(&topic.positions).zip(&shape.firsts) {
+            let source = Source::Kafka { incarnation: topic.incarnation, partition };
+            if position < first && queue::enqueue_read(&tx, source, position, first, None).await? {
+                bury_gap(&tx, partition, position, first, "Kafka expired them").await?;
+                changed = true;
+            }
+        }
+        tx.commit().await?;
+        Ok(changed)
+    }
+}
+
+async fn bury_gap(tx: &Tx<'_>, partition: i32, from: i64, to: i64, why: &str) -> postgres::Result<()> {
+    let cause = format!(
+        "a gap: records were lost unread, because {why} (offsets {from} to {} of partition {partition})",
+        to - 1
+    );
+    tracing::error!("{cause}");
+    dead_letters::bury_loss(tx, Some((partition, from)), &cause, None).await
+}
+
+/// Whether the positions, which were read before the shape, still mean the same records.
+fn continues(topic: &Topic, shape: &Shape) -> bool {
+    topic.id == shape.id
+        && shape.ends.len() >= topic.positions.len()
+        && topic.positions.iter().zip(&shape.ends).all(|(position, end)| position <= end)
+}
+
+impl Job for Prober {
+    const NAME: &str = "prober";
+
+    async fn turn(&mut self) -> anyhow::Result<Pause> {
+        let wanted = self.shared.probe_wanted.swap(false, Ordering::Relaxed);
+        let tx = self.shared.database.begin(Mode::Lazy).await?;
+        let ledger = ledger::read(&tx, Some(&self.settings.topic)).await?;
+        tx.commit().await?;
+        if !wanted
+            && ledger
+                .topic
+                .as_ref()
+                .is_some_and(|topic| topic.probed_at <= ledger.now && ledger.now.since(topic.probed_at) < RECENT)
+        {
+            return Ok(PAUSE);
+        }
+
+        let _timer = self.shared.metrics.stage_duration(Self::NAME).start_timer();
+        let shape = self.ask(kafka::Topic::shape).await?;
+        let changed = match ledger.topic {
+            Some(topic) if continues(&topic, &shape) => self.record(&topic, &shape, ledger.now).await?,
+            Some(topic) if topic.id == shape.id && !shape.id.is_empty() && shape.ends.len() < topic.positions.len() => {
+                anyhow::bail!("Kafka: a broker does not know the topic's newest partitions yet")
+            }
+            old => self.begin_topic(old, shape, ledger.now).await.map(|()| true)?,
+        };
+        if changed {
+            self.shared.bells.monitor.notify_one();
+        }
+        self.shared.bells.refresher.notify_one();
+        Ok(PAUSE)
+    }
+}

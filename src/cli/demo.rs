@@ -1,0 +1,66 @@
+//! `demo`: a private Postgres, an in-process broker, simulated shoppers and a pod.
+
+use std::net::{SocketAddr, TcpListener};
+use std::time::Duration;
+
+use super::serve::start_logging;
+use crate::config::Config;
+use crate::demo::{PrivatePostgres, Shoppers};
+use crate::kafka::LocalBroker;
+use crate::pod::{Pod, Signals};
+use crate::time::Time;
+
+const TICK: Duration = Duration::from_millis(50);
+
+pub async fn run(listen: SocketAddr) -> anyhow::Result<()> {
+    let signals = Signals::catch()?;
+    eprintln!("Starting a private Postgres, a Kafka broker and some shoppers…");
+    let postgres = PrivatePostgres::create(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())?;
+    postgres.start()?;
+    let broker = LocalBroker::start("carts", 4)?;
+    let settings = format!(
+        r#"http.listen = "{listen}"
+           auth.open = [{}]
+           postgres.url = "{}"
+           kafka = {{ brokers = "{}", start = "earliest" }}
+           events = {{ keep = ["user_id", "status", "items.title"], sum = ["total"], filter.status = ["active"] }}
+           log.level = "warn""#,
+        if listen.ip().is_loopback() { "" } else { r#""read""# },
+        postgres.url(),
+        broker.address(),
+    );
+    let config = Config::parse(&settings, [])?;
+    start_logging(&config.log);
+
+    let mut shoppers = Shoppers::default();
+    shoppers.arrive(Time::system()).try_for_each(|(id, event)| broker.publish(&id, &event))?;
+    let pod = Pod::start(config)?;
+    let (shared, address) = (pod.shared.clone(), pod.address);
+    let shop = async {
+        let mut announced = false;
+        loop {
+            shoppers.act(Time::system(), TICK).into_iter().try_for_each(|(id, event)| broker.publish(&id, &event))?;
+            if shared.is_ready() && !std::mem::replace(&mut announced, true) {
+                announce(address);
+            }
+            tokio::time::sleep(TICK).await;
+        }
+    };
+    tokio::select! {
+        stopped = pod.run(signals) => Ok(stopped?),
+        failed = shop => failed,
+    }
+}
+
+fn announce(address: SocketAddr) {
+    println!(
+        "
+Open http://{address}/ to watch it work, or ask it yourself:
+
+  curl 'http://{address}/get/by-warehouse?warehouse_id=riverside'
+  curl 'http://{address}/count/by-warehouse'
+  curl -N 'http://{address}/watch/by-warehouse?warehouse_id=riverside'
+
+Ctrl-C stops everything."
+    );
+}

@@ -1,0 +1,146 @@
+//! A served cart, in one shared allocation.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use triomphe::ThinArc;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::time::Time;
+
+/// A cart's kept JSON, its time, and the values that the cache needs from it.
+///
+/// The values (id, then index keys, then sums) nearly always stand in the JSON already, so the
+/// cart holds only where they are:
+///
+/// ```text
+/// keys: u8 | sums: u8 | (start: u32, length: u16) for each value | JSON length: u32 | JSON | values not in it
+/// ```
+///
+/// Numbers are little-endian, starts count from the JSON, and an absent value has length 0.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Cart(ThinArc<Time, u8>);
+
+const COUNTS: usize = 2;
+const SPAN: usize = 6;
+
+fn length_at(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
+}
+
+fn json_start(bytes: &[u8]) -> Option<usize> {
+    let [keys, sums] = *bytes.first_chunk()?;
+    Some(COUNTS + SPAN * (1 + usize::from(keys) + usize::from(sums)) + 4)
+}
+
+fn json_of(bytes: &[u8]) -> Option<&[u8]> {
+    let start = json_start(bytes)?;
+    bytes.get(start..start + length_at(bytes, start - 4)?)
+}
+
+fn value_of(bytes: &[u8], nth: usize) -> Option<&[u8]> {
+    let span = COUNTS + SPAN * nth;
+    let start = json_start(bytes)? + length_at(bytes, span)?;
+    let length = u16::from_le_bytes(*bytes.get(span + 4..)?.first_chunk()?);
+    bytes.get(start..start + usize::from(length))
+}
+
+impl Cart {
+    /// Takes at most 255 keys and 255 sums, each below 64 KiB.
+    pub fn new(id: &str, updated_at: Time, keys: &[Option<&str>], sums: &[Option<&str>], json: &str) -> Self {
+        let mut bytes = Vec::with_capacity(COUNTS + SPAN * (1 + keys.len() + sums.len()) + 4 + json.len());
+        let mut tail = Vec::<u8>::new();
+        bytes.extend([keys.len() as u8, sums.len() as u8]);
+        for value in [Some(id)].iter().chain(keys).chain(sums) {
+            let value = value.unwrap_or("").as_bytes();
+            let start = memchr::memmem::find(json.as_bytes(), value).unwrap_or_else(|| {
+                tail.extend(value);
+                json.len() + tail.len() - value.len()
+            });
+            bytes.extend((start as u32).to_le_bytes());
+            bytes.extend((value.len() as u16).to_le_bytes());
+        }
+        bytes.extend((json.len() as u32).to_le_bytes());
+        bytes.extend(json.as_bytes());
+        bytes.extend(tail);
+        Self(ThinArc::from_header_and_slice(updated_at, &bytes))
+    }
+
+    fn checked(updated_at: Time, bytes: &[u8]) -> Option<Self> {
+        json_of(bytes)?;
+        (0..=usize::from(bytes[0]) + usize::from(bytes[1])).try_for_each(|nth| value_of(bytes, nth).map(drop))?;
+        Some(Self(ThinArc::from_header_and_slice(updated_at, bytes)))
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.0.slice
+    }
+
+    fn value(&self, nth: usize) -> Option<&[u8]> {
+        value_of(self.bytes(), nth).filter(|value| !value.is_empty())
+    }
+
+    pub fn id(&self) -> &[u8] {
+        self.value(0).unwrap_or_default()
+    }
+
+    pub fn updated_at(&self) -> Time {
+        self.0.header.header
+    }
+
+    /// The cart's key in the index at this place of the rules.
+    pub fn key(&self, index: usize) -> Option<&[u8]> {
+        self.value(1 + index)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        (0..self.bytes()[0].into()).map(|index| self.key(index))
+    }
+
+    /// The text of the sum field at this place of the rules.
+    pub fn sum(&self, field: usize) -> Option<&[u8]> {
+        self.value(1 + usize::from(self.bytes()[0]) + field)
+    }
+
+    /// One line of UTF-8.
+    pub fn json(&self) -> &[u8] {
+        json_of(self.bytes()).unwrap_or_default()
+    }
+
+    /// Stored beside the cart, so the function is part of the stored format.
+    pub fn digest(&self) -> i64 {
+        xxh3_64_with_seed(self.bytes(), self.updated_at().0.cast_unsigned()).cast_signed()
+    }
+
+    /// The bytes of its allocation.
+    pub fn size(&self) -> usize {
+        3 * size_of::<u64>() + self.bytes().len()
+    }
+}
+
+impl fmt::Debug for Cart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(self.json()))
+    }
+}
+
+struct Run<'a>(&'a [u8]);
+
+impl Serialize for Run<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+impl Serialize for Cart {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.updated_at(), Run(self.bytes())).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Cart {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (updated_at, bytes) = <(Time, &[u8])>::deserialize(deserializer)?;
+        Self::checked(updated_at, bytes).ok_or_else(|| de::Error::custom("a cart points outside itself"))
+    }
+}

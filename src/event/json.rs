@@ -1,0 +1,251 @@
+//! JSON objects as lists of untouched text, so that no digit or escape is ever rewritten.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::{Field, MAX_DEPTH, Refusal, refuse};
+
+/// The text of one valid JSON value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Raw<'a>(pub &'a str);
+
+impl<'a> Raw<'a> {
+    pub fn is_null(self) -> bool {
+        self.0 == "null"
+    }
+
+    pub fn is_string(self) -> bool {
+        self.0.starts_with('"')
+    }
+
+    pub fn is_nested(self) -> bool {
+        self.0.starts_with(['{', '['])
+    }
+
+    /// A string's content, or the text of a number or a boolean.
+    /// `None` for anything else, and for a string with a lone surrogate.
+    pub fn scalar(self) -> Option<Cow<'a, str>> {
+        if !self.is_string() {
+            (!self.is_null() && !self.is_nested()).then_some(self.0.into())
+        } else if self.0.contains('\\') {
+            serde_json::from_str::<String>(self.0).ok().map(Cow::Owned)
+        } else {
+            Some(self.0[1..self.0.len() - 1].into())
+        }
+    }
+
+    pub fn object(self) -> Option<Object<'a>> {
+        self.0.starts_with('{').then(|| serde_json::from_str(self.0).ok())?
+    }
+
+    pub fn array(self) -> Option<Vec<Raw<'a>>> {
+        self.0.starts_with('[').then(|| serde_json::from_str(self.0).ok())?
+    }
+
+    /// Appends the value without the white space between its tokens.
+    pub fn write(self, out: &mut String) {
+        let mut from = 0;
+        if self.is_nested() {
+            for (at, _) in outside_strings(self.0).filter(|(_, byte)| byte.is_ascii_whitespace()) {
+                out.push_str(&self.0[from..at]);
+                from = at + 1;
+            }
+        }
+        out.push_str(&self.0[from..]);
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
+
+/// The value's start, fit for a message: short, and on one line.
+impl fmt::Display for Raw<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.as_bytes().first() {
+            Some(b'{') => f.write_str("an object"),
+            Some(b'[') => f.write_str("an array"),
+            _ if self.0.chars().nth(60).is_some() => write!(f, "{:.60}…", self.0),
+            _ => f.write_str(self.0),
+        }
+    }
+}
+
+pub struct Member<'a> {
+    pub name: Cow<'a, str>,
+    /// The name as it was written, in its quotes.
+    pub label: Raw<'a>,
+    pub value: Raw<'a>,
+}
+
+pub struct Object<'a>(pub Vec<Member<'a>>);
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members;
+
+        impl<'de> Visitor<'de> for Members {
+            type Value = Object<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
+                let mut members = Vec::with_capacity(16);
+                while let Some((label, value)) = map.next_entry::<Raw, Raw>()? {
+                    members.push(Member { name: label.scalar().unwrap_or(label.0.into()), label, value });
+                }
+                Ok(Object(members))
+            }
+        }
+
+        deserializer.deserialize_map(Members)
+    }
+}
+
+impl<'a> Object<'a> {
+    /// Validates a whole document.
+    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
+        let invalid = |error: serde_json::Error| {
+            Refusal(format!(
+                "the event is {} ({error})",
+                if error.is_eof() { "cut-off JSON" } else { "not valid JSON" }
+            ))
+        };
+        if !text.trim_ascii_start().starts_with('{') {
+            let value: Raw = serde_json::from_str(text).map_err(invalid)?;
+            refuse!("the event is not a JSON object (it is {value}, at line 1 column 1)");
+        }
+        if too_deep(text) {
+            refuse!("the event is nested deeper than the limit of {MAX_DEPTH} levels");
+        }
+        serde_json::from_str(text).map_err(invalid)
+    }
+
+    pub fn get(&self, name: &str) -> Option<Raw<'a>> {
+        self.0.iter().find(|member| member.name == name).map(|member| member.value)
+    }
+
+    /// Looks up a field that the rules depend on, refusing whatever makes its value doubtful.
+    pub fn find(&self, field: &Field) -> Result<Option<Raw<'a>>, Refusal> {
+        self.descend(field, field.path())
+    }
+
+    fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
+        let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
+        let mut values = self.0.iter().filter(|member| member.name == name).map(|member| member.value);
+        match (values.next(), values.next(), rest) {
+            (None, ..) => self.refuse_twin(field, name).and(self.refuse_twin(field, path)).map(|()| None),
+            (_, Some(_), _) => refuse!("`{name}` appears twice in one object: the duplicate makes `{field}` ambiguous"),
+            (value, None, None) => Ok(value),
+            (Some(value), None, Some(_)) if value.is_null() => Ok(None),
+            (Some(value), None, Some(rest)) => match value.object() {
+                Some(inner) => inner.descend(field, rest),
+                None => refuse!("`{field}` cannot be read, because `{name}` is not an object (it is {value})"),
+            },
+        }
+    }
+
+    fn refuse_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
+        self.0.iter().try_for_each(|member| member.refuse_if_twin(field, name))
+    }
+}
+
+impl Member<'_> {
+    /// Refuses a member whose name differs from the absent `name` only in case and separators.
+    pub fn refuse_if_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
+        fn letters(name: &str) -> impl Iterator<Item = u8> {
+            name.bytes().filter(|byte| !b"_-. ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+        }
+        if letters(&self.name).eq(letters(name)) {
+            refuse!("`{field}` is missing, but {} is there: the settings must spell it as the events do", self.label);
+        }
+        Ok(())
+    }
+}
+
+/// Builds an object or an array by appending to a string.
+pub struct List<'o> {
+    out: &'o mut String,
+    empty: bool,
+}
+
+impl<'o> List<'o> {
+    pub fn open(out: &'o mut String, bracket: char) -> Self {
+        out.push(bracket);
+        Self { out, empty: true }
+    }
+
+    /// Starts an element, and gives the string to write it to.
+    pub fn element(&mut self) -> &mut String {
+        if !std::mem::take(&mut self.empty) {
+            self.out.push(',');
+        }
+        self.out
+    }
+
+    /// Starts a member, and gives the string to write its value to.
+    pub fn member(&mut self, label: Raw) -> &mut String {
+        self.element().extend([label.0, ":"]);
+        self.out
+    }
+
+    pub fn close(self, bracket: char) {
+        self.out.push(bracket);
+    }
+}
+
+/// An id, a key or a name as a JSON string.
+pub fn quote(text: impl AsRef<[u8]>) -> String {
+    serde_json::Value::from(String::from_utf8_lossy(text.as_ref())).to_string()
+}
+
+/// Tells, byte by byte, what lies within a string.
+#[derive(Default)]
+pub struct Strings {
+    inside: bool,
+    escaped: bool,
+}
+
+impl Strings {
+    /// Whether this next byte is part of a string, its quotes included.
+    pub fn covers(&mut self, byte: u8) -> bool {
+        let was_inside = self.inside;
+        if self.escaped {
+            self.escaped = false;
+        } else if byte == b'"' {
+            self.inside = !self.inside;
+        } else {
+            self.escaped = self.inside && byte == b'\\';
+        }
+        was_inside || self.inside
+    }
+}
+
+fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
+    let mut strings = Strings::default();
+    text.bytes().enumerate().filter(move |&(_, byte)| !strings.covers(byte))
+}
+
+fn too_deep(text: &str) -> bool {
+    // Counting brackets is much quicker than following strings, and settles most events.
+    if memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(MAX_DEPTH).is_none() {
+        return false;
+    }
+    let mut depth = 0_usize;
+    outside_strings(text).any(|(_, byte)| {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
+}

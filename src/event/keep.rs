@@ -1,0 +1,86 @@
+//! The projection of a state onto the kept fields.
+
+use super::json::{List, Object, Raw};
+use super::{Field, Refusal};
+
+/// Which part of a value is kept.
+pub enum Keep {
+    All,
+    Only(Vec<Branch>),
+}
+
+pub struct Branch {
+    name: String,
+    /// A field that leads through this branch, for messages.
+    field: Field,
+    keep: Keep,
+}
+
+impl Keep {
+    pub fn of<'a>(fields: Option<impl Iterator<Item = &'a Field>>) -> Self {
+        let Some(fields) = fields else { return Self::All };
+        let mut keep = Self::Only(Vec::new());
+        fields.for_each(|field| keep.add(field, field.path().split('.')));
+        keep
+    }
+
+    fn add<'a>(&mut self, field: &Field, mut path: impl Iterator<Item = &'a str>) {
+        let Self::Only(branches) = self else { return };
+        let Some(name) = path.next() else { return *self = Self::All };
+        let at = branches.iter().position(|branch| branch.name == name).unwrap_or_else(|| {
+            branches.push(Branch { name: name.to_owned(), field: field.clone(), keep: Self::Only(Vec::new()) });
+            branches.len() - 1
+        });
+        branches[at].keep.add(field, path);
+    }
+
+    /// What is kept of the named member, if anything is.
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::All => Some(self),
+            Self::Only(branches) => branches.iter().find(|branch| branch.name == name).map(|branch| &branch.keep),
+        }
+    }
+
+    pub fn covers(&self, field: &Field) -> bool {
+        matches!(field.path().split('.').try_fold(self, Self::member), Some(Self::All))
+    }
+
+    /// Appends the kept members in their own order, on one line.
+    pub fn write(&self, object: &Object, out: &mut String) -> Result<(), Refusal> {
+        let mut members = List::open(out, '{');
+        for member in &object.0 {
+            if let Some(keep) = self.member(&member.name).filter(|keep| keep.reaches(member.value)) {
+                keep.write_value(member.value, members.member(member.label))?;
+            }
+        }
+        members.close('}');
+
+        let Self::Only(branches) = self else { return Ok(()) };
+        for absent in branches.iter().filter(|branch| object.get(&branch.name).is_none()) {
+            let mut dropped = object.0.iter().filter(|member| self.member(&member.name).is_none());
+            dropped.try_for_each(|member| member.refuse_if_twin(&absent.field, &absent.name))?;
+        }
+        Ok(())
+    }
+
+    /// A path that goes on past a string or a number names no part of it.
+    fn reaches(&self, value: Raw) -> bool {
+        matches!(self, Self::All) || value.is_nested() || value.is_null()
+    }
+
+    fn write_value(&self, value: Raw, out: &mut String) -> Result<(), Refusal> {
+        if matches!(self, Self::All) || value.is_null() {
+            value.write(out);
+        } else if let Some(object) = value.object() {
+            self.write(&object, out)?;
+        } else {
+            let mut elements = List::open(out, '[');
+            for element in value.array().into_iter().flatten().filter(|&element| self.reaches(element)) {
+                self.write_value(element, elements.element())?;
+            }
+            elements.close(']');
+        }
+        Ok(())
+    }
+}
