@@ -67,6 +67,6 @@ jars() {
 
 prepare_tests() {
   need_compilers
-  need postgresql pgbouncer openssl jdk maven
+  need postgresql pgbouncer openssl faketime jdk maven
   jars kafka >/dev/null
 }

@@ -112,7 +112,7 @@ fn is_used(column: &Member, typed: bool, decoder: &Decoder) -> Result<bool, Refu
     if keep.is_none() && !rules.filter.keys().chain([&rules.deleted]).any(|field| leads(column, field)) {
         return Ok(false);
     }
-    let inner = column.value.0.trim_start_matches(['[', '{', '"']);
+    let inner = column.value.0.trim_start_matches(['[', '{', '"', '\\']);
     if UNAVAILABLE.iter().any(|placeholder| inner.starts_with(placeholder.trim_start_matches('['))) {
         refuse!(
             "`{name:.60}` is {}, which Debezium sends for an unchanged large column: give the table \

@@ -58,7 +58,7 @@ impl FromStr for Url {
                 ("sslcert", path) => certificate = Some(path.into()),
                 ("sslkey", path) => key = Some(path.into()),
                 ("gssencmode", "disable" | "prefer") => {}
-                _ if format!("postgres://?{parameter}").parse::<tokio_postgres::Config>().is_ok() => {
+                _ if format!("postgres://user@host?{parameter}").parse::<tokio_postgres::Config>().is_ok() => {
                     passed.push(parameter)
                 }
                 _ if query.contains('@') => return Err(MALFORMED.to_owned()),
@@ -71,7 +71,7 @@ impl FromStr for Url {
             return Err("sslrootcert=system needs sslmode=verify-full".to_owned());
         }
         let mut config: tokio_postgres::Config =
-            format!("postgres://{address}?{}", passed.join("&")).parse().map_err(|_| MALFORMED)?;
+            format!("postgres://{address}?{}", passed.join("&").replace('@', "%40")).parse().map_err(|_| MALFORMED)?;
         match config.get_hosts().len().max(config.get_hostaddrs().len()) {
             0 => return Err("it names no host; for a Unix socket, add ?host=/var/run/postgresql".to_owned()),
             1 => {}

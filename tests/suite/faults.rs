@@ -1,0 +1,212 @@
+//! Each fault by itself, under load, with every answer checked.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cart_replica::metrics::ACTORS;
+use cart_replica::postgres::{Mode, store};
+use cart_replica::time::Time;
+
+use crate::harness::load::Load;
+use crate::harness::rig::{Fault, Rig};
+use crate::harness::{assert_mentions, cart, database, message, posted, seconds, with};
+use crate::support::kafka::{Topic, shared_brokers};
+use crate::support::pod::{Client, Replica};
+use crate::support::postgres::{self, Sql};
+use crate::support::process::{Process, Signal};
+use crate::support::proxy::Proxy;
+use crate::support::{block_on, eventually, port, until, until_eq};
+
+fn survives(mut rig: Rig, faults: &[Fault]) {
+    faults.iter().for_each(|&fault| _ = rig.survive(fault));
+    rig.finish();
+}
+
+#[test]
+fn pods_that_are_killed_lose_nothing() {
+    survives(Rig::new(1), &[Fault::PodKilled, Fault::PodKilled, Fault::PodPaused]);
+}
+
+#[test]
+fn a_pod_frozen_with_row_locks_is_passed_and_does_no_harm_when_it_wakes() {
+    survives(Rig::new(2), &[Fault::PodFrozenHoldingLocks]);
+}
+
+#[test]
+fn pods_recover_when_postgres_crashes() {
+    survives(Rig::new(3), &[Fault::PostgresCrashes, Fault::BackendKilled, Fault::ConnectionsCut]);
+}
+
+#[test]
+fn pods_recover_when_postgres_hangs_or_turns_read_only() {
+    survives(Rig::new(4), &[Fault::PostgresHangs, Fault::PostgresReadOnly]);
+}
+
+#[test]
+fn commits_lost_in_a_failover_are_read_again() {
+    survives(Rig::new(5), &[Fault::FailoverLosingCommits]);
+}
+
+#[test]
+fn a_database_restored_from_an_old_dump_catches_up() {
+    survives(Rig::new(6), &[Fault::RestoreInPlace, Fault::RestoreIntoNewCluster]);
+}
+
+#[test]
+fn an_emptied_database_fills_itself_from_the_topic() {
+    survives(Rig::new(7), &[Fault::SchemaDropped, Fault::TablesEmptied]);
+}
+
+#[test]
+fn pods_recover_when_kafka_is_killed_or_hangs() {
+    survives(Rig::with_own_kafka(8), &[Fault::KafkaKilled, Fault::KafkaHangs]);
+}
+
+#[test]
+fn rebalances_added_partitions_and_aborted_transactions_lose_nothing() {
+    survives(Rig::new(9), &[Fault::PodComesAndGoes, Fault::PartitionAdded, Fault::TransactionAborted]);
+}
+
+#[test]
+fn every_kind_of_actor_starts_afresh_after_a_panic_and_is_counted() {
+    let mut rig = Rig::new(10);
+    for actor in ACTORS {
+        rig.panic(0, actor);
+        rig.load.flow();
+        rig.pods[0].get("/healthz").having(200).unwrap();
+    }
+    rig.finish();
+}
+
+#[test]
+fn an_actor_that_keeps_dying_fails_healthz() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    pod.sabotage("writer", "always");
+    assert_mentions(&eventually(|| pod.get("/healthz").having(503)).text(), &["writer", "keeps panicking"]);
+}
+
+#[test]
+fn a_client_that_honours_readyz_sees_no_error_in_a_rolling_restart() {
+    let mut rig = Rig::new(11);
+    let (clients, done) = (Vec::from_iter(rig.pods.iter().map(|pod| pod.client.clone())), AtomicBool::new(false));
+    let ask = |pod: &Client| {
+        let mut served = 0;
+        while !done.load(Ordering::Relaxed) {
+            if pod.get("/readyz").status == 200 {
+                pod.get("/count/by-warehouse").having(200).unwrap();
+                pod.post(cart("rolling", 1, "elsewhere"));
+                served += 1;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        served
+    };
+    std::thread::scope(|scope| {
+        let askers: Vec<_> = clients.iter().map(|pod| scope.spawn(|| ask(pod))).collect();
+        for pod in &mut rig.pods {
+            pod.process.signal(Signal::SIGTERM);
+            let status = pod.process.wait();
+            *pod = rig.replica.launch_on(pod.port);
+            pod.wait_until_ready();
+            done.fetch_or(!status.success(), Ordering::Relaxed);
+        }
+        assert!(!done.swap(true, Ordering::Relaxed), "a pod did not exit with 0");
+        askers.into_iter().for_each(|asker| assert!(asker.join().unwrap() > 0));
+    });
+    rig.finish();
+}
+
+#[test]
+fn a_pod_stops_cleanly_while_postgres_and_kafka_are_silent() {
+    let silent = Proxy::to(0);
+    silent.go_silent_after(0);
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    silent.lead_to(listener.local_addr().unwrap().port());
+    let mut replica = Replica::without_kafka("");
+    replica.set("POSTGRES__URL", &format!("postgres://nobody@127.0.0.1:{}/none", silent.port));
+    let mut pod = replica.set("KAFKA__BROKERS", &format!("127.0.0.1:{}", silent.port)).launch();
+    until("the pod has given up once", || pod.process.output().contains("will keep trying"));
+    assert_eq!((pod.get("/healthz").status, pod.get("/readyz").status), (200, 503));
+    pod.process.signal(Signal::SIGTERM);
+    assert!(pod.process.wait().success());
+}
+
+#[test]
+fn a_session_that_stalls_in_the_middle_of_a_message_is_ended() {
+    let server = postgres::start("");
+    let (mut replica, proxy) = (Replica::on(&server.url(), None, ""), Proxy::to(server.port));
+    let pod = replica.pod();
+    let stalled = database(
+        replica
+            .set("POSTGRES__URL", &server.url().replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port))),
+    );
+    block_on(async {
+        let tx = stalled.begin(Mode::Durable).await.unwrap();
+        store::write(&tx, vec![posted(0, &cart("c1", 9, "w1"))], Time(0)).await.unwrap();
+        proxy.go_silent_after(50_000);
+        let large = with(cart("c2", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(1 << 20)));
+        assert!(tokio::time::timeout(seconds(1), store::write(&tx, vec![posted(1, &large)], Time(0))).await.is_err());
+    });
+    pod.post(cart("c1", 2, "w1"));
+    assert_eq!(pod.carts_in("w1"), ["c1@2"]);
+    assert_mentions(&pod.process.output(), &["frozen pod"]);
+}
+
+#[test]
+fn a_pod_cut_off_from_postgres_hands_over_its_partitions() {
+    let server = postgres::start("");
+    let mut replica = Replica::on(&server.url(), Some(Topic::new(&shared_brokers(), 2).into()), "");
+    let (connected, proxy) = (replica.pod(), Proxy::to(server.port));
+    let cut_off = replica
+        .set("POSTGRES__URL", &server.url().replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port)))
+        .pod();
+    until_eq(|| cut_off.metric("assigned_partitions"), 1.0);
+    proxy.go_silent_after(0);
+    replica.topic().publish([message("c0", 1, "w1").on(0), message("c1", 1, "w1").on(1)]);
+    assert_eq!(connected.carts_in("w1"), ["c0@1", "c1@1"]);
+    cut_off.get("/healthz").having(200).unwrap();
+}
+
+#[test]
+fn six_pods_start_at_once_on_an_empty_database() {
+    let replica = Replica::with_kafka(3, "");
+    replica.topic().publish([message("c1", 1, "w1")]);
+    for pod in replica.pods::<6>() {
+        assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+        assert!(!pod.process.output().contains("Postgres:"), "{}", pod.process.output());
+    }
+}
+
+#[test]
+fn the_whole_pipeline_works_through_pgbouncer_in_transaction_mode() {
+    let (server, listen) = (postgres::start(""), port());
+    let settings = format!(
+        "[databases]\npostgres = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {listen}\n\
+         unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 3\n\
+         server_round_robin = 1\n",
+        server.port
+    );
+    std::fs::write(server.folder().join("pgbouncer.ini"), settings).unwrap();
+    std::fs::write(server.folder().join("users"), format!("\"postgres\" \"{}\"\n", server.password)).unwrap();
+    let owner = std::os::unix::fs::MetadataExt::uid(&server.folder().metadata().unwrap());
+    let _pgbouncer =
+        Process::start(Command::new("pgbouncer").arg("pgbouncer.ini").current_dir(server.folder()).uid(owner));
+
+    let (url, topic) = (
+        server.url().replace(&format!(":{}/", server.port), &format!(":{listen}/")),
+        Arc::new(Topic::new(&shared_brokers(), 3)),
+    );
+    Sql::connect(&url);
+    let replica = Replica::on(&url, Some(topic.clone()), "store.gc_every = '1s'");
+    let pods = replica.pods::<2>();
+    let mut load = Load::start(topic, 3, pods.iter().map(|pod| pod.client.clone()).collect(), 12);
+    let vacuumed = format!("SELECT pg_stat_get_vacuum_count('{}.tasks'::regclass)", replica.schema);
+    until("the collector has vacuumed", || Sql::connect(&url).number(&vacuumed) > 0);
+    load.flow();
+    load.finish();
+    assert!(replica.dead_letters().is_empty());
+    pods.iter().for_each(|pod| assert!(!pod.process.output().contains("Postgres:"), "{}", pod.process.output()));
+}

@@ -1,0 +1,70 @@
+//! A `/watch` stream, and the state that applying it gives.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Lines};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::support::pod::Client;
+
+pub struct Stream(Lines<BufReader<reqwest::blocking::Response>>);
+
+impl Stream {
+    pub fn try_open(client: &Client, path: &str, patience: Duration) -> Option<Self> {
+        let response = client.request("GET", path).timeout(patience).send().ok()?.error_for_status().ok()?;
+        assert_eq!(response.headers()["content-type"], "text/event-stream");
+        Some(Self(BufReader::new(response).lines()))
+    }
+
+    pub fn open(client: &Client, path: &str) -> Self {
+        Self::try_open(client, path, super::seconds(90)).unwrap()
+    }
+
+    /// The next event that is not `progress`.
+    pub fn change(&mut self) -> (String, Value) {
+        self.find(|(name, _)| name != "progress").expect("the stream ended")
+    }
+}
+
+impl Iterator for Stream {
+    type Item = (String, Value);
+
+    fn next(&mut self) -> Option<(String, Value)> {
+        let [name, data, blank] = [(); 3].map(|()| self.0.next()?.ok());
+        assert_eq!(blank?, "");
+        Some((
+            name?.strip_prefix("event: ").unwrap().to_owned(),
+            serde_json::from_str(data?.strip_prefix("data: ").unwrap()).unwrap(),
+        ))
+    }
+}
+
+/// Carts by id, kept as a client would. It checks what a stream promises.
+#[derive(Default)]
+pub struct Mirror {
+    pub carts: BTreeMap<String, Value>,
+    versions: BTreeMap<String, i64>,
+}
+
+impl Mirror {
+    pub fn apply(&mut self, name: &str, data: Value) {
+        match name {
+            "snapshot" => {
+                for cart in data["carts"].as_array().unwrap() {
+                    assert!(!self.carts.contains_key(cart["cart_id"].as_str().unwrap()), "{cart} is in two groups");
+                    self.apply("upsert", cart.clone());
+                }
+            }
+            "upsert" => {
+                let (id, version) = (data["cart_id"].as_str().unwrap().to_owned(), data["version"].as_i64().unwrap());
+                assert!(self.versions.insert(id.clone(), version) <= Some(version), "{data} went back");
+                self.carts.insert(id, data);
+            }
+            "remove" => {
+                assert!(self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(), "{data} was never there")
+            }
+            _ => assert!(["progress", "synced"].contains(&name)),
+        }
+    }
+}

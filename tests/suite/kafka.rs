@@ -1,0 +1,129 @@
+//! What happens on the topic's side.
+
+use cart_replica::time::Time;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::producer::Producer;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::harness::{as_of, assert_mentions, message, seconds};
+use crate::support::kafka::{Message, PATIENCE};
+use crate::support::pod::Replica;
+use crate::support::process::Signal;
+use crate::support::{postgres, until, until_eq};
+
+#[test]
+fn batches_in_every_codec_are_read() {
+    let replica = Replica::with_kafka(1, "");
+    for codec in ["gzip", "lz4", "snappy", "zstd"] {
+        // Enough of them that compressing pays, or the producer would not do it.
+        replica.topic().publish_with(
+            &replica.topic().producer(&[("compression.type", codec)]),
+            (1..=50).map(|version| message(codec, version, "w1")),
+        );
+    }
+    assert_eq!(replica.pod().carts_in("w1"), ["gzip@50", "lz4@50", "snappy@50", "zstd@50"]);
+}
+
+#[test]
+fn an_open_transaction_holds_back_the_as_of_time_and_an_aborted_one_is_never_seen() {
+    let replica = Replica::with_kafka(1, "");
+    let (pod, topic) = (replica.pod(), replica.topic());
+    let transaction = topic.transaction();
+    topic.publish_with(&transaction, [message("committed", 1, "w1")]);
+    topic.publish([message("behind", 1, "w1")]);
+    let acknowledged = Time::system();
+    let reply = pod.get("/count/by-warehouse?max_staleness=0s").having(503).unwrap();
+    assert!(as_of(&reply) < acknowledged);
+
+    transaction.commit_transaction(PATIENCE).unwrap();
+    assert_eq!(pod.carts_in("w1"), ["behind@1", "committed@1"]);
+    transaction.begin_transaction().unwrap();
+    topic.publish_with(&transaction, [message("aborted", 1, "w1"), Message::null("behind")]);
+    transaction.abort_transaction(PATIENCE).unwrap();
+    assert_eq!(pod.carts_in("w1"), ["behind@1", "committed@1"]);
+}
+
+#[test]
+fn a_committed_transaction_is_in_the_very_next_answer() {
+    let replica = Replica::with_kafka(2, "");
+    let (pod, transaction) = (replica.pod(), replica.topic().transaction());
+    for version in 1..=20 {
+        replica.topic().publish_with(&transaction, [message("c1", version, "w1")]);
+        transaction.commit_transaction(PATIENCE).unwrap();
+        assert_eq!(pod.carts_in("w1"), [format!("c1@{version}")]);
+        transaction.begin_transaction().unwrap();
+    }
+}
+
+#[test]
+fn records_that_expired_unread_leave_one_dead_letter_for_the_gap() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish([message("c0", 1, "w1")]);
+    let mut pod = replica.pod();
+    pod.process.signal(Signal::SIGINT);
+    pod.process.wait();
+    replica.topic().publish((1..5).map(|number| message(&format!("c{number}"), 1, "w1")));
+    replica.topic().expire_before(0, 4);
+
+    let pods = replica.pods::<2>();
+    pods.iter().for_each(|pod| assert_eq!(pod.carts_in("w1"), ["c0@1", "c4@1"]));
+    let letters = replica.dead_letters();
+    assert_eq!(letters.len(), 1);
+    assert_mentions(letters[0]["cause"].as_str().unwrap(), &["gap", "expired", "1 to 3"]);
+}
+
+#[test]
+fn a_topic_made_anew_is_read_from_its_start_even_if_it_has_outgrown_the_old() {
+    let replica = Replica::with_kafka(1, "");
+    let (pod, topic) = (replica.pod(), replica.topic());
+    topic.publish([message("kept", 1, "w1"), message("nulled", 1, "w1")]);
+    assert_eq!(pod.carts_in("w1"), ["kept@1", "nulled@1"]);
+
+    pod.process.signal(Signal::SIGSTOP);
+    topic.delete();
+    topic.create(1);
+    topic.publish([Message::null("nulled"), message("a", 1, "w1"), message("b", 1, "w1")]);
+    pod.process.signal(Signal::SIGCONT);
+    assert_eq!(pod.carts_in("w1"), ["a@1", "b@1", "kept@1"]);
+
+    topic.delete();
+    topic.create(3);
+    topic.publish([message("c", 1, "w1").on(2)]);
+    assert_eq!(pod.carts_in("w1"), ["a@1", "b@1", "c@1", "kept@1"]);
+    assert!(replica.dead_letters().is_empty());
+}
+
+#[test]
+fn a_new_replica_starts_from_the_retention_or_from_the_earliest_record() {
+    let replica = Replica::with_kafka(2, "");
+    let long_ago = Some((Time::system() - seconds(7 * 3600)).millis());
+    let old = |id, partition| Message { millis: long_ago, ..message(id, 1, "w1").on(partition) };
+    replica.topic().publish([old("old0", 0), old("old1", 1), message("recent", 1, "w1").on(0)]);
+    assert_eq!(replica.pod().carts_in("w1"), ["recent@1"]);
+    let earliest = Replica::on(&postgres::shared_url(), replica.topic.clone(), "kafka.start = 'earliest'");
+    assert_eq!(earliest.pod().carts_in("w1"), ["old0@1", "old1@1", "recent@1"]);
+}
+
+#[test]
+fn a_position_that_goes_back_on_an_idle_topic_is_read_again() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
+    let pod = replica.pod();
+    replica.sql().run("UPDATE positions SET next_offset = 0");
+    until_eq(|| pod.metric(r#"events_total{outcome="duplicate"}"#), 2.0);
+}
+
+#[test]
+fn lag_tools_see_the_position_in_the_group() {
+    let replica = Replica::with_kafka(1, "kafka.group_prefix = 'shop'");
+    replica.topic().publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
+    let _pod = replica.pod();
+    let group = format!("shop-{}", replica.sql().run("SELECT id FROM replica")[0]);
+    let tool: BaseConsumer =
+        ClientConfig::new().set("bootstrap.servers", &replica.topic().brokers).set("group.id", group).create().unwrap();
+    let mut partition = TopicPartitionList::new();
+    partition.add_partition(&replica.topic().name, 0);
+    until("the offset is committed", || {
+        tool.committed_offsets(partition.clone(), PATIENCE).unwrap().elements()[0].offset() == Offset::Offset(2)
+    });
+}

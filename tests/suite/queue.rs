@@ -1,0 +1,99 @@
+//! Tasks that fail, and a queue that is full.
+
+use crate::harness::{assert_mentions, cart, message};
+use crate::support::kafka::Message;
+use crate::support::pod::Replica;
+use crate::support::postgres::Sql;
+use crate::support::{eventually, until, until_eq};
+
+fn reject_where(sql: &Sql, condition: &str) {
+    sql.run(&format!(
+        "CREATE FUNCTION reject() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not this one'; END $$;
+         CREATE TRIGGER reject BEFORE INSERT ON carts FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION reject()"
+    ));
+}
+
+#[test]
+fn an_unreadable_event_becomes_a_dead_letter_and_holds_up_nothing() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish([message("c1", 1, "w1"), Message::new("c2", "not JSON"), message("c3", 1, "w1")]);
+    let pod = replica.pod();
+    assert_eq!(pod.carts_in("w1"), ["c1@1", "c3@1"]);
+    let letters = replica.dead_letters();
+    assert_eq!(letters.len(), 1);
+    assert_eq!(
+        (&letters[0]["partition"], &letters[0]["offset"], &letters[0]["payload"]),
+        (&0.into(), &1.into(), &"not JSON".into())
+    );
+    until_eq(|| pod.metric("dead_letters"), 1.0);
+}
+
+#[test]
+fn a_task_that_always_fails_is_passed_and_only_its_culprit_is_set_aside() {
+    let replica = Replica::with_kafka(1, "");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    reject_where(&sql, "new.id = 'c123'");
+    replica.topic().publish((0..300).map(|number| message(&format!("c{number}"), 1, "w1")));
+    pod.post(cart("later", 1, "w2"));
+    eventually(|| pod.get("/get/by-id?cart_id=later").having(200));
+
+    let carts = pod.carts_in("w1");
+    assert!(carts.len() == 299 && !carts.contains(&"c123@1".to_owned()));
+    let letters = replica.dead_letters();
+    assert_eq!((letters.len(), &letters[0]["offset"]), (1, &123.into()));
+    assert_mentions(letters[0]["cause"].as_str().unwrap(), &["not this one"]);
+
+    sql.run("DROP TRIGGER reject ON carts");
+    replica.run(&["dead-letters", "replay", "--all"]).success();
+    assert_eq!(pod.carts_in("w1").len(), 300);
+    assert!(replica.dead_letters().is_empty());
+}
+
+#[test]
+fn a_store_that_rejects_everything_makes_no_dead_letter() {
+    let replica = Replica::without_kafka("");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    reject_where(&sql, "true");
+    pod.post([cart("c1", 1, "w1"), cart("c2", 1, "w1")].join("\n"));
+    until("it has failed more often than a culprit may", || sql.number("SELECT max(retries) FROM tasks") > 6);
+    assert_eq!(sql.number("SELECT count(*) FROM tasks"), 1);
+    sql.run("DROP TRIGGER reject ON carts");
+    assert_eq!(pod.carts_in("w1"), ["c1@1", "c2@1"]);
+    assert!(replica.dead_letters().is_empty());
+}
+
+#[test]
+fn a_damaged_task_is_set_aside_and_one_from_a_later_release_is_left_alone() {
+    let replica = Replica::without_kafka("");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    sql.run(r"INSERT INTO tasks (size, batch) VALUES (3, '\x01ffff'), (3, '\x63ffff')");
+    pod.post(cart("c1", 1, "w1"));
+    eventually(|| pod.get("/get/by-id?cart_id=c1").having(200));
+    until_eq(|| sql.run("SELECT get_byte(batch, 0) FROM tasks WHERE retries > 6"), ["99"]);
+    until_eq(|| replica.dead_letters().len(), 1);
+    assert_mentions(&replica.dead_letters()[0].to_string(), &["damaged"]);
+}
+
+#[test]
+fn a_full_queue_pauses_readers_and_refuses_posts_and_nothing_is_lost() {
+    let replica = Replica::with_kafka(1, "");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    sql.run("INSERT INTO tasks (size, batch, due_at) VALUES (300 << 20, '', 'infinity')");
+    until_eq(|| pod.metric("queue_tasks"), 1.0);
+    assert_eq!(pod.try_post(cart("posted", 1, "w1")).having(429).unwrap().header("retry-after"), "1");
+    replica.topic().publish([message("c1", 1, "w1")]);
+    until_eq(|| pod.metric(r#"consumer_lag_records{partition="0"}"#), 1.0);
+
+    sql.run("DELETE FROM tasks");
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+}
+
+#[test]
+fn a_flood_of_bad_events_is_bounded_in_the_store_and_in_the_log() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish((0..12_000).map(|_| Message::new("c0", "{}")).chain([message("c1", 1, "w1")]));
+    let pod = replica.pod();
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    until_eq(|| (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")), (10_000.0, 2000.0));
+    assert!(pod.process.output().lines().count() < 20);
+}

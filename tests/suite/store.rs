@@ -1,0 +1,125 @@
+//! How caches follow the store, and what the collector may take from it.
+
+use std::time::Duration;
+
+use cart_replica::postgres::{Database, Mode, Tx, feed, store, upkeep};
+use cart_replica::time::Time;
+
+use crate::harness::{cart, database, posted, seconds};
+use crate::support::pod::Replica;
+use crate::support::process::Signal;
+use crate::support::{block_on, until_eq};
+
+/// A write that has not committed yet.
+fn begin_write<'a>(database: &'a Database, event: &str) -> Tx<'a> {
+    block_on(async {
+        let tx = database.begin(Mode::Durable).await.unwrap();
+        store::write(&tx, vec![posted(0, event)], Time(0)).await.unwrap();
+        tx
+    })
+}
+
+fn trim(database: &Database) {
+    block_on(async {
+        let tx = database.begin(Mode::Lazy).await.unwrap();
+        feed::trim(&tx, Duration::ZERO).await.unwrap();
+        tx.commit().await.unwrap();
+    });
+}
+
+#[test]
+fn a_late_commit_reaches_every_cache_and_an_open_transaction_delays_nothing() {
+    let replica = Replica::without_kafka("");
+    let (pods, database, unrelated) = (replica.pods::<2>(), database(&replica), replica.sql());
+    unrelated.run("BEGIN; SELECT pg_current_xact_id()");
+    let late = begin_write(&database, &cart("late", 1, "w1"));
+    pods[0].post(cart("prompt", 1, "w1"));
+    pods.iter().for_each(|pod| assert_eq!(pod.carts_in("w1"), ["prompt@1"]));
+
+    block_on(late.commit()).unwrap();
+    for pod in &pods {
+        assert_eq!(pod.carts_in("w1"), ["late@1", "prompt@1"]);
+        assert_eq!((pod.metric(r#"refreshes_total{kind="full"}"#), pod.metric("audit_differences_total")), (1.0, 0.0));
+    }
+}
+
+#[test]
+fn a_pod_that_was_away_while_the_feed_was_trimmed_loads_in_full() {
+    let replica = Replica::without_kafka("");
+    let (pod, database) = (replica.pod(), database(&replica));
+    trim(&database);
+    pod.fresh("/count/by-warehouse");
+    assert_eq!(pod.metric(r#"refreshes_total{kind="full"}"#), 1.0);
+
+    pod.process.signal(Signal::SIGSTOP);
+    block_on(begin_write(&database, &cart("c1", 1, "w1")).commit()).unwrap();
+    crate::support::until("the feed is empty", || {
+        // The stopped pod may hold the collector's lock until Postgres ends its session.
+        let trimmed = block_on(async {
+            let tx = database.begin(Mode::Lazy).await?;
+            feed::trim(&tx, Duration::ZERO).await?;
+            tx.commit().await
+        });
+        trimmed.is_ok() && replica.sql().number("SELECT count(*) FROM feed") == 0
+    });
+    pod.process.signal(Signal::SIGCONT);
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    until_eq(|| (pod.metric(r#"refreshes_total{kind="full"}"#), pod.metric("audit_differences_total")), (2.0, 0.0));
+}
+
+#[test]
+fn the_audit_repairs_and_counts_what_the_feed_did_not_tell() {
+    let replica = Replica::without_kafka("");
+    let (pod, sql, database) = (replica.pod(), replica.sql(), database(&replica));
+    let bulk = (0..2500).map(|number| cart(&format!("bulk{number}"), 1, "w2"));
+    pod.post(Vec::from_iter(bulk.chain([cart("a", 1, "w1"), cart("z", 1, "w1")])).join("\n"));
+    assert_eq!(pod.carts_in("w1"), ["a@1", "z@1"]);
+
+    sql.run("CREATE RULE mute AS ON INSERT TO feed DO INSTEAD NOTHING");
+    for event in [cart("z", 2, "w1"), cart("m", 1, "w1")] {
+        block_on(begin_write(&database, &event).commit()).unwrap();
+    }
+    sql.run("DELETE FROM carts WHERE id = 'a'");
+    until_eq(|| pod.carts_in("w1"), ["m@1", "z@2"]);
+    assert_eq!(pod.metric("audit_differences_total"), 3.0);
+    assert_eq!(pod.carts_in("w2").len(), 2500);
+}
+
+#[test]
+fn the_collector_spares_a_cart_that_is_being_updated() {
+    let replica = Replica::without_kafka("");
+    let (database, sql) = (database(&replica), replica.sql());
+    for id in ["idle", "revived"] {
+        block_on(begin_write(&database, &cart(id, 1, "w1")).commit()).unwrap();
+    }
+    sql.run("UPDATE carts SET touched_at = now() - interval '1 day'");
+    let update = begin_write(&database, &cart("revived", 2, "w1"));
+    block_on(async {
+        let tx = database.begin(Mode::Lazy).await.unwrap();
+        upkeep::collect_carts(&tx, Duration::ZERO, seconds(60), seconds(60)).await.unwrap().unwrap();
+        tx.commit().await.unwrap();
+        update.commit().await.unwrap();
+    });
+    assert_eq!(sql.run("SELECT encode(id, 'escape') FROM carts"), ["revived"]);
+}
+
+#[test]
+fn the_collector_walks_a_large_store_in_steps() {
+    let replica = Replica::without_kafka("store.gc_every = '200ms'");
+    let (_pod, sql) = (replica.pod(), replica.sql());
+    sql.run(
+        "INSERT INTO carts (id, touched_at, has_nulls, entry)
+         SELECT n::text::bytea, now() - interval '1 day' * sign(n % 100), false, repeat('x', 1500)::bytea FROM generate_series(1, 20000) n",
+    );
+    until_eq(|| sql.number("SELECT count(*) FROM carts"), 200);
+}
+
+#[test]
+fn an_older_release_works_with_a_schema_that_a_newer_one_has_migrated() {
+    let replica = Replica::without_kafka("");
+    replica.pod().post(cart("c1", 1, "w1"));
+    replica
+        .sql()
+        .run("CREATE OR REPLACE VIEW schema_version AS SELECT 99 AS version; ALTER TABLE carts ADD later integer");
+    assert_eq!(replica.pod().carts_in("w1"), ["c1@1"]);
+}

@@ -1,0 +1,217 @@
+//! Apache Kafka brokers, and topics on them.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use cart_replica::demo::Tether;
+use futures_util::future::join_all;
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::process::{Process, Signal, send};
+use super::{ROOT, block_on, eventually, port, unique_name, until};
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The broker for tests that leave it intact. Each has its own topic.
+pub fn shared_brokers() -> String {
+    static BROKER: LazyLock<Broker> = LazyLock::new(|| Broker::start(port(), &[]));
+    std::env::var("KAFKA_BROKERS").unwrap_or_else(|_| BROKER.address())
+}
+
+pub struct Broker {
+    process: Option<Process>,
+    port: u16,
+    folder: PathBuf,
+    settings: Vec<String>,
+    _cleaner: Tether,
+}
+
+impl Broker {
+    pub fn start(port: u16, settings: &[String]) -> Self {
+        let folder = tempfile::tempdir().unwrap().keep();
+        let cleaner = Tether::new(r#"sleep 0.3; rm -rf "$1""#, &[folder.as_os_str()]).unwrap();
+        // A broker that was killed must wait out its own session before it can register again.
+        let quick = ["broker.session.timeout.ms=3000", "broker.heartbeat.interval.ms=500"].map(String::from);
+        let mut broker = Self { process: None, port, folder, settings: [&quick, settings].concat(), _cleaner: cleaner };
+        broker.resume();
+        broker
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.process.take().unwrap().wait();
+    }
+
+    /// Starts it on the data that it had.
+    pub fn resume(&mut self) {
+        let mut command = Command::new(format!("{ROOT}/scripts/kafka"));
+        command.args(["--port", &self.port.to_string(), "--dir"]).arg(&self.folder).args(&self.settings);
+        let mut process = Process::start(&mut command);
+        until("the broker listens", || {
+            assert_eq!(process.exit_status(), None);
+            process.output().lines().any(|line| line.ends_with(&self.address()))
+        });
+        self.process = Some(process);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        send(std::fs::read_to_string(self.folder.join("pid")).unwrap().trim().parse().unwrap(), signal);
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Message {
+    /// `None` lets the key decide.
+    pub partition: Option<i32>,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub millis: Option<i64>,
+}
+
+impl Message {
+    pub fn new(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
+        Self { value: Some(value.as_ref().to_vec()), ..Self::null(key) }
+    }
+
+    pub fn null(key: impl AsRef<[u8]>) -> Self {
+        Self { key: Some(key.as_ref().to_vec()), ..Self::default() }
+    }
+
+    pub fn on(self, partition: i32) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+}
+
+pub struct Topic {
+    pub name: String,
+    pub brokers: String,
+    admin: AdminClient<DefaultClientContext>,
+    producer: parking_lot::Mutex<Option<FutureProducer>>,
+}
+
+impl Topic {
+    /// Only a name, until it is created.
+    pub fn named(brokers: &str) -> Self {
+        let admin = ClientConfig::new().set("bootstrap.servers", brokers).create().unwrap();
+        Self { name: unique_name(), brokers: brokers.to_owned(), admin, producer: None.into() }
+    }
+
+    pub fn new(brokers: &str, partitions: i32) -> Self {
+        let topic = Self::named(brokers);
+        topic.create(partitions);
+        topic
+    }
+
+    pub fn create(&self, partitions: i32) {
+        let topic =
+            NewTopic::new(&self.name, partitions, TopicReplication::Fixed(-1)).set("max.message.bytes", "16777216");
+        eventually(|| {
+            match &block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
+                .map_err(|error| error.to_string())?[0]
+            {
+                Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),
+                Err((_, code)) => Err(code.to_string()),
+            }
+        });
+        self.wait_for_partitions(partitions);
+    }
+
+    fn wait_for_partitions(&self, partitions: i32) {
+        let (client, patience) = (self.admin.inner(), Duration::from_secs(1));
+        eventually(|| {
+            client.fetch_metadata(Some(&self.name), patience)?;
+            (0..partitions).try_for_each(|partition| client.fetch_watermarks(&self.name, partition, patience).map(drop))
+        });
+        *self.producer.lock() = None;
+    }
+
+    pub fn delete(&self) {
+        block_on(self.admin.delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    pub fn grow(&self, partitions: i32) {
+        let wanted = NewPartitions::new(&self.name, partitions as usize);
+        eventually(|| {
+            match &block_on(self.admin.create_partitions([&wanted], &AdminOptions::new()))
+                .map_err(|error| error.to_string())?[0]
+            {
+                Ok(_) | Err((_, RDKafkaErrorCode::InvalidPartitions)) => Ok(()),
+                Err((_, code)) => Err(code.to_string()),
+            }
+        });
+        self.wait_for_partitions(partitions);
+    }
+
+    /// Does to a partition what retention would.
+    pub fn expire_before(&self, partition: i32, offset: i64) {
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();
+        block_on(self.admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
+    }
+
+    /// One that never gives up on a record, and keeps their order.
+    pub fn producer(&self, properties: &[(&str, &str)]) -> FutureProducer {
+        let usual = [
+            ("bootstrap.servers", self.brokers.as_str()),
+            ("enable.idempotence", "true"),
+            ("message.timeout.ms", "0"),
+            ("message.max.bytes", "16777216"),
+            ("queue.buffering.max.messages", "0"),
+            ("reconnect.backoff.max.ms", "500"),
+            ("topic.metadata.refresh.interval.ms", "1000"),
+            ("metadata.max.age.ms", "60000"),
+        ];
+        let config: ClientConfig =
+            usual.iter().chain(properties).map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        config.create().unwrap()
+    }
+
+    /// A producer in a transaction that it has just begun.
+    pub fn transaction(&self) -> FutureProducer {
+        let producer = self.producer(&[("transactional.id", &unique_name()), ("transaction.timeout.ms", "300000")]);
+        producer.init_transactions(PATIENCE).unwrap();
+        producer.begin_transaction().unwrap();
+        producer
+    }
+
+    /// Resolves once the broker has acknowledged the message.
+    pub fn enqueue(&self, producer: &FutureProducer, message: &Message) -> impl Future<Output = ()> + use<> {
+        let Message { partition, key, value, millis } = message;
+        let record = FutureRecord {
+            partition: *partition,
+            key: key.as_ref(),
+            payload: value.as_ref(),
+            timestamp: *millis,
+            ..FutureRecord::to(&self.name)
+        };
+        let delivery = producer.send_result(record).map_err(|(error, _)| error).unwrap();
+        async { _ = delivery.await.unwrap().map_err(|(error, _)| error).unwrap() }
+    }
+
+    pub fn publish_with(&self, producer: &FutureProducer, messages: impl IntoIterator<Item = Message>) {
+        let deliveries: Vec<_> = messages.into_iter().map(|message| self.enqueue(producer, &message)).collect();
+        block_on(async { tokio::time::timeout(2 * PATIENCE, join_all(deliveries)).await }).unwrap();
+    }
+
+    pub fn publish(&self, messages: impl IntoIterator<Item = Message>) {
+        let producer = self.producer.lock().get_or_insert_with(|| self.producer(&[])).clone();
+        self.publish_with(&producer, messages);
+    }
+}
+
+impl Drop for Topic {
+    fn drop(&mut self) {
+        let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(1)));
+        _ = block_on(self.admin.delete_topics(&[&self.name], &options));
+    }
+}

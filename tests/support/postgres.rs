@@ -1,0 +1,62 @@
+//! PostgreSQL servers, and SQL from outside the product.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use cart_replica::demo::PrivatePostgres;
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+
+use super::{block_on, port};
+
+/// The server for tests that leave it intact. Each has its own schema.
+pub fn shared_url() -> String {
+    static SERVER: LazyLock<PrivatePostgres> = LazyLock::new(|| start("max_connections = 300"));
+    std::env::var("POSTGRES_URL").unwrap_or_else(|_| SERVER.url())
+}
+
+pub fn start(settings: &str) -> PrivatePostgres {
+    let server = PrivatePostgres::create(port()).unwrap();
+    configure(&server, settings);
+    server.start().unwrap();
+    server
+}
+
+pub fn configure(server: &PrivatePostgres, settings: &str) {
+    let file = std::fs::File::options().append(true).open(server.folder().join("data/postgresql.conf"));
+    writeln!(file.unwrap(), "{settings}").unwrap();
+}
+
+pub struct Sql(Client);
+
+impl Sql {
+    pub fn try_connect(url: &str) -> Result<Self, tokio_postgres::Error> {
+        block_on(async {
+            let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
+            tokio::spawn(connection);
+            Ok(Self(client))
+        })
+    }
+
+    pub fn connect(url: &str) -> Self {
+        super::eventually(|| Self::try_connect(url))
+    }
+
+    /// The first column of each row.
+    pub fn try_run(&self, sql: &str) -> Result<Vec<String>, tokio_postgres::Error> {
+        let first = |message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("").to_owned()),
+            _ => None,
+        };
+        Ok(block_on(self.0.simple_query(sql))?.into_iter().filter_map(first).collect())
+    }
+
+    #[track_caller]
+    pub fn run(&self, sql: &str) -> Vec<String> {
+        self.try_run(sql).unwrap()
+    }
+
+    #[track_caller]
+    pub fn number(&self, sql: &str) -> i64 {
+        self.run(sql)[0].parse().unwrap()
+    }
+}

@@ -1,0 +1,88 @@
+//! A TCP proxy on loopback that can go silent or lead somewhere else, and counts its bytes.
+
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
+use std::thread;
+
+use parking_lot::Mutex;
+
+#[derive(Default)]
+struct State {
+    target: AtomicU16,
+    /// Bytes that may still pass. At zero or below, the proxy is silent.
+    allowance: AtomicI64,
+    bytes: AtomicU64,
+    closed: AtomicBool,
+    /// Connections that met the silence. They stay open, and never pass another byte.
+    abandoned: Mutex<Vec<TcpStream>>,
+}
+
+pub struct Proxy {
+    pub port: u16,
+    state: Arc<State>,
+}
+
+impl Proxy {
+    pub fn to(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::new(State { target: target.into(), allowance: i64::MAX.into(), ..State::default() });
+        let proxy = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !state.closed.load(SeqCst)) {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", state.target.load(SeqCst))) else { continue };
+                let dead = Arc::new(AtomicBool::new(false));
+                for (from, to) in [(&client, &server), (&server, &client)] {
+                    let (from, to, state, dead) =
+                        (from.try_clone().unwrap(), to.try_clone().unwrap(), state.clone(), dead.clone());
+                    thread::spawn(move || pump(from, to, &state, &dead));
+                }
+            }
+        });
+        proxy
+    }
+
+    /// For new connections.
+    pub fn lead_to(&self, target: u16) {
+        self.state.target.store(target, SeqCst);
+    }
+
+    pub fn go_silent_after(&self, bytes: i64) {
+        self.state.allowance.store(bytes, SeqCst);
+    }
+
+    pub fn speak_again(&self) {
+        self.go_silent_after(i64::MAX);
+    }
+
+    /// In both directions.
+    pub fn bytes(&self) -> u64 {
+        self.state.bytes.load(SeqCst)
+    }
+}
+
+fn pump(mut from: TcpStream, mut to: TcpStream, state: &State, dead: &AtomicBool) {
+    _ = to.set_nodelay(true);
+    let mut buffer = [0; 16 << 10];
+    loop {
+        let length = from.read(&mut buffer).unwrap_or(0);
+        if state.allowance.fetch_sub(length as i64, SeqCst) <= 0 || dead.load(SeqCst) {
+            dead.store(true, SeqCst);
+            return state.abandoned.lock().extend([from, to]);
+        }
+        state.bytes.fetch_add(length as u64, SeqCst);
+        if length == 0 || to.write_all(&buffer[..length]).is_err() {
+            return drop(to.shutdown(Shutdown::Both));
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.state.closed.store(true, SeqCst);
+        self.state.abandoned.lock().iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
