@@ -24,6 +24,8 @@ provided() {
     postgresql) has_postgres ;;
     openjdk-*) has_java ;;
     maven) has mvn ;;
+    chromium) has chromium || has chromium-browser ;;
+    chromium-driver) has chromedriver ;;
     nginx-light) has nginx ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) has "$1" ;;
@@ -65,8 +67,20 @@ jars() {
   echo "$folder"
 }
 
+# Installs scripts/requirements.txt into target/venv.
+python_tools() {
+  local venv=$root/target/venv
+  cmp -s "$root/scripts/requirements.txt" "$venv/requirements.txt" && return
+  need python3-venv
+  echo "Installing Python tools into target/venv" >&2
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$root/scripts/requirements.txt" >&2
+  cp "$root/scripts/requirements.txt" "$venv"
+}
+
 prepare_tests() {
   need_compilers
-  need postgresql pgbouncer openssl faketime jdk maven
+  need postgresql pgbouncer openssl faketime jdk maven prometheus chromium chromium-driver
   jars kafka >/dev/null
+  python_tools
 }

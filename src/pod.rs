@@ -16,7 +16,8 @@ use crate::actors::{
 };
 use crate::config::Config;
 use crate::http;
-use crate::postgres::{self, Mode, queue};
+use crate::postgres::queue::{self, Holder};
+use crate::postgres::{self, Mode};
 
 /// How long a pod goes on serving after `/readyz` fails, for load balancers to notice.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -38,7 +39,7 @@ pub struct Pod {
     pub address: SocketAddr,
     server: ServerHandle,
     partitions: Option<Child>,
-    workers: Vec<Child>,
+    workers: Vec<(Child, Holder)>,
     others: Vec<Child>,
 }
 
@@ -71,10 +72,12 @@ impl Pod {
         ];
 
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let worker = |link: crate::actors::Link<Writer>| {
-            Supervisor::new(&shared, &bells.worker).start(&thread(), move |shared| Worker::new(shared, link.clone()))
+        let worker = |_| {
+            let (link, holder) = (link.clone(), Holder(fastrand::i64(..)));
+            let fresh = move |shared| Worker::new(shared, link.clone(), holder);
+            (Supervisor::new(&shared, &bells.worker).start(&thread(), fresh), holder)
         };
-        let workers = std::iter::repeat_n(link, cores.clamp(2, 4)).map(worker).collect();
+        let workers = (0..cores.clamp(2, 4)).map(worker).collect();
 
         let partitions = shared.config.kafka.clone().map(|kafka| {
             let settings = kafka.clone();
@@ -113,11 +116,12 @@ impl Pod {
         };
         _ = tokio::join!(leave_group, finish_requests);
 
+        let (workers, holders): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
         _ = timeout(Duration::from_secs(1), join_all(workers.into_iter().map(Child::stop))).await;
         drop(others);
         let release = async {
             let tx = shared.database.begin(Mode::Lazy).await?;
-            queue::release(&tx, shared.holder).await?;
+            queue::release(&tx, &holders).await?;
             tx.commit().await
         };
         _ = timeout(Duration::from_secs(1), release).await;

@@ -72,8 +72,8 @@ impl Health {
         })
     }
 
-    /// The actors whose last turn failed, and why.
-    pub fn troubles(&self) -> Vec<(&'static str, String)> {
-        self.pulses().filter_map(|pulse| Some((pulse.actor, pulse.signs.lock().trouble.clone()?))).collect()
+    /// Why the last turn of such an actor failed, if it did.
+    pub fn trouble(&self, actor: &str) -> Option<String> {
+        self.pulses().filter(|pulse| pulse.actor == actor).find_map(|pulse| pulse.signs.lock().trouble.clone())
     }
 }

@@ -12,6 +12,7 @@ use crate::postgres::{Mode, dead_letters, upkeep};
 /// A younger task cannot be waiting for a frozen pod's locks.
 const SUSPICIOUS_AGE: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Status {
     /// A moment before Postgres was asked.
     pub taken: Instant,

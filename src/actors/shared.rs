@@ -12,7 +12,6 @@ use crate::cache::Cache;
 use crate::config::{self, Config};
 use crate::event::Outcome;
 use crate::metrics::Metrics;
-use crate::postgres::queue::Holder;
 use crate::postgres::{self, Access, Database};
 use crate::time::Clock;
 
@@ -35,7 +34,6 @@ pub struct Shared {
     pub metrics: Metrics,
     pub health: Health,
     pub bells: Bells,
-    pub holder: Holder,
     pub started: Instant,
     /// The monitor's latest look at Postgres.
     pub status: watch::Sender<Option<Status>>,
@@ -57,7 +55,6 @@ impl Shared {
             metrics: Metrics::default(),
             health: Health::default(),
             bells: Bells::default(),
-            holder: Holder(fastrand::i64(..)),
             started: Instant::now(),
             status: watch::Sender::default(),
             refreshed: watch::Sender::default(),

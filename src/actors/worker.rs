@@ -9,7 +9,7 @@ use super::writer::{Decoded, Write};
 use super::{Link, Shared, Writer};
 use crate::event::{Batch, Refusal, Statement};
 use crate::postgres::dead_letters::{self, Letter};
-use crate::postgres::queue::{self, Packed, Task};
+use crate::postgres::queue::{self, Holder, Packed, Task};
 use crate::postgres::{Error, Mode, Result, store};
 use crate::time::Time;
 
@@ -19,11 +19,14 @@ const MAX_FAILURES: i32 = 5;
 pub struct Worker {
     shared: Arc<Shared>,
     writer: Link<Writer>,
+    holder: Holder,
+    /// False until a turn has gone well: after an error or a panic, tasks may still be leased to this worker.
+    holds_nothing: bool,
 }
 
 impl Worker {
-    pub fn new(shared: Arc<Shared>, writer: Link<Writer>) -> Self {
-        Self { shared, writer }
+    pub fn new(shared: Arc<Shared>, writer: Link<Writer>, holder: Holder) -> Self {
+        Self { shared, writer, holder, holds_nothing: false }
     }
 
     fn decode(&self, task: &Task) -> Result<Decoded> {
@@ -130,7 +133,10 @@ impl Job for Worker {
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
         let tx = self.shared.database.begin(Mode::Lazy).await?;
-        let claim = queue::claim(&tx, self.shared.holder).await?;
+        if !std::mem::take(&mut self.holds_nothing) {
+            queue::release(&tx, &[self.holder]).await?;
+        }
+        let claim = queue::claim(&tx, self.holder).await?;
         tx.commit().await?;
         if claim.more {
             self.shared.bells.worker.notify_one();
@@ -142,6 +148,7 @@ impl Job for Worker {
             self.give_back(&claim.tasks, error).await?;
             return Ok(Pause::NONE);
         }
+        self.holds_nothing = true;
         Ok(if claim.more { Pause::NONE } else { Pause::up_to(Duration::from_secs(1)) })
     }
 }

@@ -22,22 +22,23 @@ impl Decoder {
     }
 }
 
+/// Writes `object` with `value` at `path`, and its members in their order.
 fn graft(object: Raw, path: &str, value: &str, out: &mut String) {
+    if path.is_empty() {
+        return out.push_str(value);
+    }
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    let present = object.object().map(|object| object.0).unwrap_or_default();
     let mut members = List::open(out, '{');
-    let mut inner = Raw("{}");
-    for member in object.object().into_iter().flat_map(|object| object.0) {
+    for member in &present {
         if member.name == name {
-            inner = member.value;
+            graft(member.value, rest, value, members.member(member.label));
         } else {
             member.value.write(members.member(member.label));
         }
     }
-    let slot = members.member(Raw(&quote(name)));
-    if rest.is_empty() {
-        slot.push_str(value);
-    } else {
-        graft(inner, rest, value, slot);
+    if present.iter().all(|member| member.name != name) {
+        graft(Raw("{}"), rest, value, members.member(Raw(&quote(name))));
     }
     members.close('}');
 }

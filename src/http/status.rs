@@ -10,13 +10,16 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::Problem;
-use crate::actors::Shared;
+use crate::actors::{Shared, Status};
 use crate::event::Outcome;
+use crate::postgres::ledger::Topic;
 use crate::postgres::{Mode, dead_letters};
 
 const STYLE: &str = include_str!("status/page.css");
 const SCRIPT: &str = include_str!("status/page.js");
 const BUSIEST: usize = 8;
+/// A healthy stage is well within this.
+const LATE: Duration = Duration::from_millis(2500);
 
 /// Holds no data, so it needs no token. Its policy lets nothing run but its own script.
 pub fn page() -> HttpResponse {
@@ -36,46 +39,28 @@ pub fn page() -> HttpResponse {
 
 pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
     let causes = tokio::time::timeout(Duration::from_millis(500), causes(shared)).await.ok().flatten();
-    let (config, metrics) = (&shared.config, &shared.metrics);
-    let queued = |source| metrics.records_queued.with_label_values(&[source]).get();
-    let troubles: serde_json::Map<_, _> =
-        shared.health.troubles().into_iter().map(|(actor, cause)| (actor.to_owned(), cause.into())).collect();
+    let (config, status) = (&shared.config, shared.status.borrow().clone());
+    let source = config.topic().map_or("events by POST".to_owned(), |topic| format!("topic {topic}"));
     let mut report = json!({
-        "version": env!("CARGO_PKG_VERSION"),
+        "about": format!("{} · {source}", env!("CARGO_PKG_VERSION")),
         "list_name": config.http.list_name,
         "id": config.rules().id,
         "id_parameter": config.rules().id.parameter(),
-        "topic": config.topic(),
         "window": humantime::format_duration(config.cache.window).to_string(),
         "staleness": shared.staleness().map(|age| age.as_secs_f64()),
         "max_staleness": config.cache.max_staleness.as_secs_f64(),
-        "troubles": troubles,
-        "partitions": metrics.assigned_partitions.get(),
-        "totals": {
-            "read": queued("kafka"),
-            "posted": queued("post"),
-            "decoded": metrics.records_decoded.get(),
-            "written": Outcome::ALL.iter().filter(|&&outcome| outcome != Outcome::Refused).map(|&outcome| metrics.events(outcome).get()).sum::<u64>(),
-            "cached": metrics.cache_changes.get(),
-            "answered": metrics.answer_hits.get() + metrics.answer_misses.get(),
-        },
-        "watchers": metrics.watchers.get(),
+        "behind": behind(shared, status.as_ref()).map(|(stage, why)| json!({"stage": stage, "why": why})),
+        "stages": stages(shared, status.as_ref()),
+        "dead_letters": status.map_or(0, |status| status.dead_letters),
         "causes": causes,
     });
-    if let Some(status) = &*shared.status.borrow() {
-        let topic = status.ledger.topic.as_ref();
-        report["postgres_age"] = status.taken.elapsed().as_secs_f64().into();
-        report["probe_age"] = topic.map(|topic| status.ledger.now.since(topic.probed_at).as_secs_f64()).into();
-        report["lag"] = topic.map(|topic| topic.lags().sum::<i64>()).into();
-        report["queue"] = json!({"tasks": status.backlog.tasks, "oldest": status.backlog.oldest.as_secs_f64()});
-        report["dead_letters"] = status.dead_letters.into();
-    }
 
-    let view = shared.cache.view(shared.clock.now());
+    let now = shared.clock.now();
+    let view = shared.cache.view(now);
     report["carts"] = view.carts().count().into();
     report["newest_event_age"] =
-        (view.newest_event().0 > 0).then(|| shared.clock.now().since(view.newest_event()).as_secs_f64()).into();
-    let index = |(index, (name, field)): (usize, (&String, &crate::event::Field))| {
+        (view.newest_event().0 > 0).then(|| now.since(view.newest_event()).as_secs_f64()).into();
+    let indexes = config.rules().indexes.iter().enumerate().map(|(index, (name, field))| {
         let mut groups: Vec<_> =
             view.carts().groups(index).map(|(key, group)| (Reverse(group.totals.count), key)).collect();
         let count = groups.len();
@@ -84,12 +69,77 @@ pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
             groups.truncate(BUSIEST);
         }
         groups.sort_unstable();
-        let busiest: Vec<_> =
-            groups.iter().map(|(count, key)| json!({"key": String::from_utf8_lossy(key), "count": count.0})).collect();
-        json!({"name": name, "parameter": field.parameter(), "groups": count, "busiest": busiest})
-    };
-    report["indexes"] = config.rules().indexes.iter().enumerate().map(index).collect();
+        let busiest = groups.iter().map(|(count, key)| json!({"key": String::from_utf8_lossy(key), "count": count.0}));
+        json!({"name": name, "parameter": field.parameter(), "groups": count, "busiest": busiest.collect::<Value>()})
+    });
+    report["indexes"] = indexes.collect();
     Ok(HttpResponse::Ok().insert_header((header::CACHE_CONTROL, "no-store")).json(report))
+}
+
+fn unread(status: Option<&Status>) -> i64 {
+    status.iter().flat_map(|status| &status.ledger.topic).flat_map(Topic::lags).sum()
+}
+
+/// Each stage with a running total, from which the page takes its rate.
+fn stages(shared: &Shared, status: Option<&Status>) -> Value {
+    let metrics = &shared.metrics;
+    let queued = |source| metrics.records_queued.with_label_values(&[source]).get();
+    let written = Outcome::ALL
+        .into_iter()
+        .filter(|&outcome| outcome != Outcome::Refused)
+        .map(|outcome| metrics.events(outcome).get());
+    let (backlog, pool) = (status.map(|status| status.backlog).unwrap_or_default(), shared.database.pool_status());
+    let topic = shared.config.topic().map_or("not in use".to_owned(), |_| format!("{} unread", unread(status)));
+    let stages = [
+        ("Kafka", queued("kafka"), "read/s", topic),
+        ("Queue", queued("kafka") + queued("post"), "in/s", format!("{} tasks", backlog.tasks)),
+        (
+            "Workers",
+            metrics.records_decoded.get(),
+            "decoded/s",
+            format!("oldest task {:.1} s", backlog.oldest.as_secs_f64()),
+        ),
+        ("Postgres", written.sum(), "written/s", format!("{} waiting to connect", pool.waiting)),
+        (
+            "Cache",
+            metrics.cache_changes.get(),
+            "changes/s",
+            format!("{:.1} MB", shared.cache.view(shared.clock.now()).carts().bytes() as f64 / 1e6),
+        ),
+        (
+            "HTTP",
+            metrics.answer_hits.get() + metrics.answer_misses.get(),
+            "reads/s",
+            format!("{} watching", metrics.watchers.get()),
+        ),
+    ];
+    stages
+        .into_iter()
+        .map(|(name, total, unit, backlog)| json!({"name": name, "total": total, "unit": unit, "backlog": backlog}))
+        .collect()
+}
+
+/// The stage that holds back the as-of time, and why. A stalled stage backs up those before it,
+/// so the later ones are asked first.
+fn behind(shared: &Shared, status: Option<&Status>) -> Option<(&'static str, String)> {
+    let late = LATE.min(shared.config.cache.max_staleness / 2);
+    if shared.staleness().is_some_and(|age| age <= 2 * late) {
+        return None;
+    }
+    let because = |actor, fallback: &str| shared.health.trouble(actor).unwrap_or_else(|| fallback.to_owned());
+    let Some(status) = status.filter(|status| status.taken.elapsed() < late.max(Duration::from_secs(1))) else {
+        return Some(("Postgres", because("monitor", "it does not answer")));
+    };
+    let probed = status.ledger.topic.as_ref().is_some_and(|topic| status.ledger.now.since(topic.probed_at) < late);
+    Some(if status.backlog.oldest > late {
+        ("Workers", because("worker", "tasks wait in the queue"))
+    } else if shared.config.kafka.is_some() && !probed {
+        ("Kafka", because("prober", "the brokers do not answer"))
+    } else if unread(Some(status)) > 0 {
+        ("Kafka", because("reader", "records wait to be read, or stand behind a producer's open transaction"))
+    } else {
+        ("Cache", because("refresher", "it is loading from Postgres"))
+    })
 }
 
 /// `None` while Postgres is away.

@@ -25,7 +25,7 @@ pub struct TaskId {
     token: String,
 }
 
-/// The pod that holds a lease.
+/// The worker that holds a lease.
 #[derive(Clone, Copy)]
 pub struct Holder(pub i64);
 
@@ -176,9 +176,15 @@ pub async fn split(tx: &Tx<'_>, task: &TaskId, parts: &[Packed]) -> Result<()> {
     Ok(())
 }
 
-/// Ends a pod's leases, so that others need not wait them out.
-pub async fn release(tx: &Tx<'_>, holder: Holder) -> Result<()> {
-    tx.execute("UPDATE tasks SET due_at = now(), holder = NULL WHERE holder = $1", &[&holder.0]).await.map(drop)
+/// Ends these workers' leases, so that nobody has to wait them out.
+pub async fn release(tx: &Tx<'_>, holders: &[Holder]) -> Result<()> {
+    tx.execute(
+        "UPDATE tasks SET due_at = now(), holder = NULL
+         WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE holder = ANY ($1) FOR UPDATE SKIP LOCKED))",
+        &[&Vec::from_iter(holders.iter().map(|holder| holder.0))],
+    )
+    .await
+    .map(drop)
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -139,10 +139,7 @@ fn a_session_that_stalls_in_the_middle_of_a_message_is_ended() {
     let server = postgres::start("");
     let (mut replica, proxy) = (Replica::on(&server.url(), None, ""), Proxy::to(server.port));
     let pod = replica.pod();
-    let stalled = database(
-        replica
-            .set("POSTGRES__URL", &server.url().replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port))),
-    );
+    let stalled = database(replica.set("POSTGRES__URL", &proxy.url_for(&server)));
     block_on(async {
         let tx = stalled.begin(Mode::Durable).await.unwrap();
         store::write(&tx, vec![posted(0, &cart("c1", 9, "w1"))], Time(0)).await.unwrap();
@@ -160,9 +157,7 @@ fn a_pod_cut_off_from_postgres_hands_over_its_partitions() {
     let server = postgres::start("");
     let mut replica = Replica::on(&server.url(), Some(Topic::new(&shared_brokers(), 2).into()), "");
     let (connected, proxy) = (replica.pod(), Proxy::to(server.port));
-    let cut_off = replica
-        .set("POSTGRES__URL", &server.url().replace(&format!(":{}/", server.port), &format!(":{}/", proxy.port)))
-        .pod();
+    let cut_off = replica.set("POSTGRES__URL", &proxy.url_for(&server)).pod();
     until_eq(|| cut_off.metric("assigned_partitions"), 1.0);
     proxy.go_silent_after(0);
     replica.topic().publish([message("c0", 1, "w1").on(0), message("c1", 1, "w1").on(1)]);
@@ -195,10 +190,7 @@ fn the_whole_pipeline_works_through_pgbouncer_in_transaction_mode() {
     let _pgbouncer =
         Process::start(Command::new("pgbouncer").arg("pgbouncer.ini").current_dir(server.folder()).uid(owner));
 
-    let (url, topic) = (
-        server.url().replace(&format!(":{}/", server.port), &format!(":{listen}/")),
-        Arc::new(Topic::new(&shared_brokers(), 3)),
-    );
+    let (url, topic) = (postgres::url_on(&server, listen), Arc::new(Topic::new(&shared_brokers(), 3)));
     Sql::connect(&url);
     let replica = Replica::on(&url, Some(topic.clone()), "store.gc_every = '1s'");
     let pods = replica.pods::<2>();

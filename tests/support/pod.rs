@@ -20,6 +20,11 @@ use super::{eventually, port, unique_name};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cart-replica");
 
+/// One of the programs in examples/, which `cargo test` builds beside the binary.
+pub fn example(name: &str) -> Command {
+    Command::new(std::path::Path::new(BINARY).with_file_name("examples").join(name))
+}
+
 pub struct Replica {
     pub schema: String,
     pub topic: Option<Arc<Topic>>,

@@ -26,6 +26,11 @@ pub fn configure(server: &PrivatePostgres, settings: &str) {
     writeln!(file.unwrap(), "{settings}").unwrap();
 }
 
+/// For reaching the server through whatever listens on `port`.
+pub fn url_on(server: &PrivatePostgres, port: u16) -> String {
+    server.url().replace(&format!(":{}/", server.port), &format!(":{port}/"))
+}
+
 pub struct Sql(Client);
 
 impl Sql {

@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
 use std::thread;
 
+use cart_replica::demo::PrivatePostgres;
 use parking_lot::Mutex;
+
+use super::postgres::url_on;
 
 #[derive(Default)]
 struct State {
@@ -44,6 +47,11 @@ impl Proxy {
         proxy
     }
 
+    /// The server's URL, with this proxy's port.
+    pub fn url_for(&self, server: &PrivatePostgres) -> String {
+        url_on(server, self.port)
+    }
+
     /// For new connections.
     pub fn lead_to(&self, target: u16) {
         self.state.target.store(target, SeqCst);
@@ -58,6 +66,7 @@ impl Proxy {
     }
 
     /// In both directions.
+    #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn bytes(&self) -> u64 {
         self.state.bytes.load(SeqCst)
     }

@@ -263,7 +263,8 @@ fn read(record: &Record, pod: &Client) {
         let (warehouse, before) = (WAREHOUSES[turn % WAREHOUSES.len()], record.rewinds.load(SeqCst));
         let reply =
             Reply::to(pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}")).timeout(seconds(2)));
-        assert!([0, 200, 503].contains(&reply.status), "{reply:?}");
+        // A pod that wakes from a freeze times out the requests that it had begun to read.
+        assert!([0, 200, 408, 503].contains(&reply.status), "{reply:?}");
         let steady = before % 2 == 0 && record.rewinds.load(SeqCst) == before;
         if !steady || std::mem::replace(&mut floors_since, before) != before {
             floors.clear();

@@ -1,5 +1,6 @@
 //! What several test files share: events, the model, and the rig that faults are injected into.
 
+pub mod browser;
 pub mod load;
 pub mod model;
 pub mod rig;

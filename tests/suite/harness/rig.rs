@@ -66,7 +66,7 @@ impl Rig {
         let (postgres, partitions) = (postgres::start("max_connections = 200"), 4);
         let topic = Arc::new(Topic::new(&broker.as_ref().map_or_else(shared_brokers, Broker::address), partitions));
         let proxy = Proxy::to(postgres.port);
-        let url = postgres.url().replace(&format!(":{}/", postgres.port), &format!(":{}/", proxy.port));
+        let url = proxy.url_for(&postgres);
         let replica = Replica::on(&url, Some(topic.clone()), "");
         let pods = Vec::from(replica.pods::<3>());
         let load = Load::start(topic, partitions, pods.iter().map(|pod| pod.client.clone()).collect(), seed);

@@ -1,0 +1,158 @@
+//! What is measured while events arrive at a fixed rate.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use cart_replica::time::Time;
+use rdkafka::producer::Producer;
+
+use crate::backlog::start;
+use crate::client::{Framing, http, mean_latency, throughput};
+use crate::figures::Figures;
+use crate::machine::{Core, on};
+use crate::stage::{Shop, Stage};
+use crate::support::kafka::PATIENCE;
+use crate::support::pod::{Client, Pod};
+use crate::support::proxy::Proxy;
+use crate::support::until;
+
+/// Runs `work` while events are published. Each carries the time at which it was due, so a stall counts.
+fn while_arriving<T>(shop: &mut Shop, per_second: u32, work: impl FnOnce() -> T) -> T {
+    let (producer, done) = (shop.topic.producer(&[("compression.type", "lz4")]), AtomicBool::new(false));
+    producer.client().fetch_metadata(Some(&shop.topic.name), PATIENCE).unwrap();
+    shop.topic.publish_with(&producer, [shop.workload.change(Time::system()).message()]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let (began, step) = (Time::system(), Duration::from_secs(1) / per_second);
+            for due in (0..per_second * 600).map(|nth| began + step * nth).take_while(|_| !done.load(Ordering::Relaxed))
+            {
+                if due > Time::system() {
+                    sleep(due.since(Time::system()).max(Duration::from_millis(1)));
+                }
+                drop(shop.topic.enqueue(&producer, &shop.workload.change(due).message()));
+            }
+            producer.flush(PATIENCE).unwrap();
+        });
+        let result = work();
+        done.store(true, Ordering::Relaxed);
+        result
+    })
+}
+
+fn wait_for_balance(pods: &[Pod]) {
+    let shares = || pods.iter().map(|pod| pod.metric("assigned_partitions") as usize);
+    until("the partitions are shared out", || {
+        shares().sum::<usize>() == 6 && shares().all(|share| share <= 6_usize.div_ceil(pods.len()))
+    });
+}
+
+fn check(shop: &Shop, pods: &[Pod]) {
+    for pod in pods {
+        pod.fresh("/count/by-warehouse");
+        shop.check(pod);
+    }
+}
+
+pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
+    let (mut replica, all, beat) = (stage.replica(shop), http(&shop.workload.paths()), stage.plan.beat);
+    let runs = 0..stage.plan.runs;
+    drop(start(&replica, 1));
+
+    println!("Reads over all warehouses, with and without events");
+    let pods = [on(Core::Server, || replica.pod())];
+    wait_for_balance(&pods);
+    for _ in runs.clone() {
+        let reads = || throughput(pods[0].port, &all, Framing::Http, beat * 4);
+        figures.add("Reads over all warehouses, no events", "/s", reads());
+        figures.add("Reads over all warehouses, 2,000 events a second", "/s", while_arriving(shop, 2000, reads));
+        check(shop, &pods);
+    }
+    drop(pods);
+
+    println!("Clients' latency");
+    let (pods, _) = start(&replica, 1);
+    wait_for_balance(&pods);
+    while_arriving(shop, 1000, || {
+        runs.clone().for_each(|_| {
+            figures.add("Mean latency, cart-replica", "µs", 1e6 * mean_latency(pods[0].port, &all, beat * 10))
+        });
+    });
+
+    println!("From publish to visible");
+    let pods = Vec::from_iter(pods.into_iter().chain(start(&replica, 1).0));
+    wait_for_balance(&pods);
+    for _ in runs.clone() {
+        let delays = while_arriving(shop, 5000, || delays(&pods, beat * 8));
+        figures.add("Publish to visible, median", "ms", delays[delays.len() / 2]);
+        figures.add("Publish to visible, p99", "ms", delays[delays.len() * 99 / 100]);
+    }
+    check(shop, &pods);
+    drop(pods);
+
+    println!("Postgres's load at 1,000 events a second");
+    let (proxy, mut pods) = (Proxy::to(stage.postgres.port), Vec::new());
+    replica.set("POSTGRES__URL", &proxy.url_for(&stage.postgres));
+    for count in [1, 4, 16] {
+        pods.extend(start(&replica, count - pods.len()).0);
+        wait_for_balance(&pods);
+        let name = if count == 1 { "1 pod".to_owned() } else { format!("{count} pods") };
+        while_arriving(shop, 1000, || {
+            sleep(beat);
+            for _ in runs.clone() {
+                let (began, bytes, cpu) = (Instant::now(), proxy.bytes(), stage.postgres_cpu());
+                sleep(beat * 4);
+                let seconds = began.elapsed().as_secs_f64();
+                figures.add(
+                    &format!("Database traffic, {name}"),
+                    "kB/s",
+                    (proxy.bytes() - bytes) as f64 / seconds / 1e3,
+                );
+                figures.add(
+                    &format!("Postgres CPU, {name}"),
+                    "% of a core",
+                    (stage.postgres_cpu() - cpu) / seconds * 100.0,
+                );
+            }
+        });
+    }
+    check(shop, &pods);
+}
+
+/// For each event that came due in this time, the milliseconds until the last pod showed it. Sorted.
+fn delays(pods: &[Pod], duration: Duration) -> Vec<f64> {
+    // The first stretch is left for the streams' snapshots.
+    let from = Time::system() + duration / 4;
+    let watch = |pod: &Client| {
+        let stream = BufReader::with_capacity(1 << 20, pod.request("GET", "/watch/by-warehouse").send().unwrap());
+        let mut delays = Vec::new();
+        for line in stream.lines().map(Result::unwrap) {
+            let text = |name: &str| line.split_once(name)?.1.split('"').next();
+            let time = |name| Some(Time(text(name)?.parse::<jiff::Timestamp>().ok()?.as_nanosecond() as i64));
+            if line.starts_with(r#"data: {"as_of""#) && time(r#""as_of":""#) > Some(from + duration) {
+                return delays;
+            }
+            if line.starts_with(r#"data: {"cart_id""#)
+                && let Some(due) = time(r#""updated_at":""#).filter(|due| (from..from + duration).contains(due))
+            {
+                delays.push((
+                    (text(r#""cart_id":""#).unwrap().to_owned(), due),
+                    Time::system().since(due).as_secs_f64() * 1e3,
+                ));
+            }
+        }
+        panic!("the stream ended");
+    };
+    let mut worst = HashMap::<_, f64>::new();
+    std::thread::scope(|scope| {
+        let watchers: Vec<_> = pods.iter().map(|pod| &pod.client).map(|pod| scope.spawn(move || watch(pod))).collect();
+        for (event, delay) in watchers.into_iter().flat_map(|watcher| watcher.join().unwrap()) {
+            worst.entry(event).and_modify(|known| *known = known.max(delay)).or_insert(delay);
+        }
+    });
+    let mut delays: Vec<_> = worst.into_values().collect();
+    delays.sort_by(f64::total_cmp);
+    delays
+}

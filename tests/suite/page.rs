@@ -1,0 +1,89 @@
+//! The status page, in a real browser.
+
+use serde_json::json;
+
+use crate::harness::browser::Browser;
+use crate::harness::{cart, deleted, message, with};
+use crate::support::kafka::Message;
+use crate::support::pod::Replica;
+use crate::support::process::Signal;
+use crate::support::until_eq;
+
+const MARKUP: &str = "</script><img src=x onerror=alert(1)><b>bold";
+
+#[test]
+fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_behind() {
+    let replica = Replica::with_kafka(1, "auth.read = ['sesame']\ncache.max_staleness = '3s'");
+    let note = format!(r#""note":"{MARKUP}","total":12.50"#);
+    let refused = Message::new("bad", cart("bad", 1, "w1").replace(r#""version":1"#, r#""version":"PAYLOAD""#));
+    replica.topic().publish([
+        Message::new("any", with(cart(MARKUP, 1, MARKUP), &note)),
+        message("c1", 1, "w1"),
+        refused,
+    ]);
+    let (pod, browser) = (replica.pod(), Browser::start());
+    browser.open(&pod.url("/"));
+    browser.shows("#login", &["read token"]);
+    browser.submit("#token", "wrong");
+    browser.shows("#login", &["not a read token"]);
+    browser.submit("#token", "sesame");
+
+    browser.shows("#verdict", &["Fresh"]);
+    browser.shows("#busiest", &[MARKUP, "w1"]);
+    browser.shows("#carts", &[MARKUP, "12.50"]);
+    browser.shows("#causes", &["`version` must be a whole number"]);
+    assert_eq!(
+        browser.evaluate("[document.images.length, document.body.innerText.includes('PAYLOAD')]"),
+        json!([0, false])
+    );
+    assert_eq!(
+        browser.evaluate("performance.getEntriesByType('resource').filter(e => !e.name.startsWith(location.origin))"),
+        json!([])
+    );
+
+    browser.submit("#key", "w1");
+    browser.shows("#carts", &["c1"]);
+    replica.topic().publish([message("c2", 5, "w1"), Message::new("c1", deleted("c1", 2))]);
+    until_eq(|| browser.evaluate("[...document.querySelectorAll('#carts b')].map(e => e.textContent)"), json!(["c2"]));
+
+    browser.emulate(375, 1500, "dark");
+    assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 375);
+    browser.screenshot("phone-dark");
+    browser.emulate(1200, 1000, "light");
+    for (actor, stage) in [("writer", "Workers"), ("prober", "Kafka"), ("refresher", "Cache")] {
+        let hang = pod.sabotage(actor, "hang");
+        until_eq(
+            || {
+                replica.topic().publish([message("c2", 5, "w1")]);
+                browser.evaluate("[verdict.textContent, document.querySelector('.behind span')?.textContent]")
+            },
+            json!(["Stale", stage]),
+        );
+        browser.shows("#alarm", &["stale", stage]);
+        browser.screenshot("stale");
+        std::fs::remove_file(hang).unwrap();
+        browser.shows("#verdict", &["Fresh"]);
+    }
+    pod.process.signal(Signal::SIGKILL);
+    browser.shows("#alarm", &["does not answer"]);
+}
+
+#[test]
+fn a_browser_s_own_event_source_reads_a_stream() {
+    let replica = Replica::without_kafka("");
+    let (pod, browser) = (replica.pod(), Browser::start());
+    browser.open(&pod.url("/"));
+    browser.evaluate(
+        "(source => ['snapshot', 'synced', 'upsert', 'remove'].forEach(name =>
+            source.addEventListener(name, event => seen.push([name, JSON.parse(event.data).cart_id]))))
+         ((window.seen = [], new EventSource('watch/by-warehouse')))",
+    );
+    until_eq(|| browser.evaluate("seen.length"), 1);
+    pod.post(cart(r"line\nbreak", 1, "w1"));
+    until_eq(|| browser.evaluate("seen.length"), 2);
+    pod.post(deleted(r"line\nbreak", 2));
+    until_eq(
+        || browser.evaluate("seen"),
+        json!([["synced", null], ["upsert", "line\nbreak"], ["remove", "line\nbreak"]]),
+    );
+}
