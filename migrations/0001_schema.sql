@@ -156,6 +156,8 @@ BEGIN
     RETURN (
         SELECT at FROM probes
         WHERE incarnation = of_incarnation
+          -- After the clock has stepped back, a probe may claim a time that is yet to come.
+          AND at <= now()
           AND NOT EXISTS (SELECT FROM unnest(ends, stored) AS pair(needed, reached) WHERE needed > reached)
         ORDER BY at DESC LIMIT 1);
 END $$;

@@ -75,6 +75,16 @@ impl fmt::Display for Time {
     }
 }
 
+/// A length of time with its units, such as `90s` or `1h30m`.
+pub fn parse_span(text: &str) -> Option<Duration> {
+    // humantime panics on some sums that come to 2^64 seconds.
+    let modest = text.len() <= 64
+        && text
+            .split(|letter: char| !letter.is_ascii_digit() && !letter.is_whitespace())
+            .all(|digits| digits.len() <= 10);
+    modest.then(|| humantime::parse_duration(text).ok())?
+}
+
 /// A span for people to read, to the second.
 pub fn span(duration: Duration) -> impl fmt::Display {
     humantime::format_duration(Duration::from_secs(duration.as_secs()))

@@ -51,10 +51,8 @@ impl Prober {
         let replaces = old.as_ref().map(|old| old.incarnation);
         if let Some(incarnation) = ledger::begin_incarnation(&tx, &self.settings.topic, &shape.id, replaces).await? {
             ledger::record_probe(&tx, incarnation, now, &starts, &shape.ends).await?;
-            for ((partition, &position), &end) in old.iter().flat_map(|old| (0..).zip(&old.positions).zip(&old.ends)) {
-                if position < end {
-                    bury_gap(&tx, partition, position, end, "the topic was made anew or cut back").await?;
-                }
+            for (partition, from, to) in old.iter().flat_map(|old| lost_unread(old, &shape)) {
+                bury_gap(&tx, partition, from, to, "the topic was made anew or cut back").await?;
             }
             tracing::info!(topic = self.settings.topic, ?starts, anew = old.is_some(), "found the topic");
         }
@@ -86,6 +84,15 @@ async fn bury_gap(tx: &Tx<'_>, partition: i32, from: i64, to: i64, why: &str) ->
     );
     tracing::error!("{cause}");
     dead_letters::bury_loss(tx, Some((partition, from)), &cause, None).await
+}
+
+/// The offsets of each partition that were known to exist and were not read, unless they are still there.
+fn lost_unread(old: &Topic, shape: &Shape) -> Vec<(i32, i64, i64)> {
+    let survives =
+        |partition: i32, end| old.id == shape.id && shape.ends.get(partition as usize).is_some_and(|&now| now >= end);
+    let unread =
+        (0..).zip(&old.positions).zip(&old.ends).map(|((partition, &position), &end)| (partition, position, end));
+    unread.filter(|&(partition, position, end)| position < end && !survives(partition, end)).collect()
 }
 
 /// Whether the positions, which were read before the shape, still mean the same records.

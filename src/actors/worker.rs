@@ -63,15 +63,16 @@ impl Worker {
         self.writer.address().ok_or_else(gone)?.send(write).await.ok().flatten().unwrap_or_else(|| Err(gone()))
     }
 
-    /// Gives the tasks back. One that failed by itself is split, or set aside if it is one record.
+    /// Gives the tasks back. One that keeps failing by itself is split, and a single record that
+    /// keeps being rejected is set aside.
     async fn give_back(&self, tasks: &[Task], error: Error) -> Result<()> {
-        let (own_fault, suspect) = match (&error, tasks) {
-            (Error::Rejected(_), [task]) if task.retries > 0 => {
-                let innocent = self.rejects_everything().await?;
-                (!innocent, Some(task).filter(|_| !innocent))
-            }
-            _ => (false, None),
+        let rejected = matches!(error, Error::Rejected(_));
+        // A task that keeps timing out may be too heavy, or may need a row that somebody holds.
+        let suspect = match tasks {
+            [task] if task.retries >= if rejected { 1 } else { 2 } && !self.rejects_everything().await? => Some(task),
+            _ => None,
         };
+        let own_fault = rejected && suspect.is_some();
         let tx = self.shared.database.begin(Mode::Durable).await?;
         let result = match suspect.map(|task| (task, task.batch())) {
             Some((task, Ok(Batch { source, records }))) if records.len() > 1 => {
@@ -81,7 +82,7 @@ impl Worker {
                 queue::split(&tx, &task.id, &halves.collect::<Vec<_>>()).await?;
                 "split"
             }
-            Some((task, batch)) if task.failures + 1 >= MAX_FAILURES => {
+            Some((task, batch)) if own_fault && task.failures + 1 >= MAX_FAILURES => {
                 if !queue::finish(&tx, [&task.id]).await?.is_empty() {
                     let cause = error.to_string();
                     tracing::warn!(cause, "an event keeps failing, and is now a dead letter");

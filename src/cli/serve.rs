@@ -7,11 +7,17 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Config, Log, LogFormat, LogLevel};
+use crate::config::{self, Config, Log, LogFormat, LogLevel};
+use crate::kafka;
 use crate::pod::{Pod, Signals};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let signals = Signals::catch()?;
+    config
+        .kafka
+        .iter()
+        .try_for_each(kafka::check_client)
+        .map_err(|error| config::Error::new("kafka.properties", error))?;
     start_logging(&config.log);
     // Each watcher holds a connection, and the usual soft limit is 1,024 files.
     _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));

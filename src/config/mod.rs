@@ -209,7 +209,7 @@ pub enum LogLevel {
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    let duration = String::deserialize(deserializer).ok().and_then(|text| humantime::parse_duration(&text).ok());
+    let duration = String::deserialize(deserializer).ok().and_then(|text| crate::time::parse_span(&text));
     duration.filter(|duration| !duration.is_zero() && *duration <= CENTURY).ok_or_else(|| {
         de::Error::custom("it must be a length of time above zero, with its unit, such as \"90s\" or \"2h\"")
     })

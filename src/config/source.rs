@@ -21,7 +21,10 @@ pub fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>
     let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
         let line = before.rsplit('\n').next().unwrap_or("");
-        let setting = line.split_once('=').map_or(String::new(), |(name, _)| format!(", at `{}`", name.trim()));
+        let is_name =
+            |name: &&str| name.len() < 24 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'.'));
+        let name = line.split_once('=').map(|(name, _)| name.trim()).filter(is_name);
+        let setting = name.map_or(String::new(), |name| format!(", at `{name}`"));
         Error(format!(
             "the settings file is not valid TOML on line {}{setting}: {}",
             before.matches('\n').count() + 1,

@@ -158,7 +158,7 @@ fn text<'a>(what: &str, bytes: &'a [u8], source: Source) -> Result<&'a str, Refu
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', 0, ..] => {
             refuse!("the {what} is not UTF-8: it looks like UTF-16")
         }
-        [0, _, _, _, _, body @ ..] if source != Source::Post => {
+        [0, _, _, _, _, body @ ..] => {
             let is_json = simdutf8::basic::from_utf8(body).is_ok_and(|body| {
                 body.trim_ascii_start().starts_with("{\"")
                     || serde_json::from_str::<Raw>(body)
@@ -168,6 +168,9 @@ fn text<'a>(what: &str, bytes: &'a [u8], source: Source) -> Result<&'a str, Refu
                 refuse!(
                     "the {what} is a schema id followed by binary: it looks like Avro or Protobuf, and only JSON is read"
                 );
+            }
+            if source == Source::Post {
+                refuse!("the {what} starts with a schema id, which is understood only on Kafka");
             }
             body
         }

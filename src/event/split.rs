@@ -37,7 +37,7 @@ impl<R: BufRead> Splitter<R> {
             let (skip, at) = match (self.at, rest) {
                 (At::End, _) | (At::Top, []) => return Ok(None),
                 (At::Top, _) if rest.starts_with(BYTE_ORDER_MARK) => (BYTE_ORDER_MARK.len(), At::Top),
-                (At::Top, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, _, 0, ..]) => {
+                (At::Top, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=255, 0, ..] | [0, 1..=255, 0, ..]) => {
                     return Ok(self.give_up("the input is not UTF-8: it looks like UTF-16"));
                 }
                 (at, [byte, ..]) if byte.is_ascii_whitespace() => (1, at),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Problem, Route};
+use crate::time::parse_span;
 
 #[derive(Default)]
 pub struct Params {
@@ -20,8 +21,7 @@ impl Params {
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
             let wrong = |fault: &str| Problem::bad_request(format!("the parameter `{name:.100}` {fault}"));
             let duration = || {
-                humantime::parse_duration(&value)
-                    .map_err(|_| wrong("must be a length of time with its unit, such as 30s or 15m"))
+                parse_span(&value).ok_or_else(|| wrong("must be a length of time with its unit, such as 30s or 15m"))
             };
             let repeated = match &*name {
                 "within" if route.takes_within() => params.within.replace(duration()?).is_some(),

@@ -97,9 +97,9 @@ fn stages(shared: &Shared, status: Option<&Status>) -> Value {
             "Workers",
             metrics.records_decoded.get(),
             "decoded/s",
-            format!("oldest task {:.1} s", backlog.oldest.as_secs_f64()),
+            format!("oldest {:.1} s", backlog.oldest.as_secs_f64()),
         ),
-        ("Postgres", written.sum(), "written/s", format!("{} waiting to connect", pool.waiting)),
+        ("Postgres", written.sum(), "written/s", format!("{} waiting", pool.waiting)),
         (
             "Cache",
             metrics.cache_changes.get(),

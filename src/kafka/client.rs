@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::Settings;
@@ -41,6 +42,7 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     let bare = name.strip_prefix("topic.").unwrap_or(name);
     match (bare, FIXED.iter().find(|(fixed, ..)| *fixed == bare)) {
         ("group.id", _) => return Err("two replicas must never share a group; see `kafka.group_prefix`".to_owned()),
+        ("group.instance.id", _) => return Err("pods that share it would keep fencing each other".to_owned()),
         ("bootstrap.servers" | "metadata.broker.list", _) => {
             return Err("give the brokers in `kafka.brokers`".to_owned());
         }
@@ -52,6 +54,14 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
         Err(KafkaError::ClientConfig(_, reason, ..)) if !is_secret(name) => Err(reason),
         Err(_) => Err("librdkafka does not know it, or does not take its value".to_owned()),
     }
+}
+
+/// Why the properties cannot be used together, or the files that they name cannot be read. Connects to nothing.
+pub fn check_client(settings: &Settings) -> Result<(), KafkaError> {
+    config(settings)
+        .remove("bootstrap.servers")
+        .create_with_context::<_, BaseConsumer<_>>(Complaints::default())
+        .map(drop)
 }
 
 fn is_secret(name: &str) -> bool {

@@ -8,7 +8,7 @@ mod topic;
 
 use std::collections::BTreeMap;
 
-pub use client::check_property;
+pub use client::{check_client, check_property};
 pub use group::{Assignment, Member};
 pub use local::LocalBroker;
 pub use partition::Partition;

@@ -5,15 +5,22 @@ use crate::blob::Blob;
 use crate::event::{Batch, Record, Source};
 use crate::time::Time;
 
-/// Past either limit, new letters are dropped and the earlier ones stay.
-pub const MAX_LETTERS: i64 = 10_000;
-pub const MAX_BYTES: i64 = 256 << 20;
+/// Past either limit the earlier letters stay, and one more stands for all that are dropped.
+const MAX_LETTERS: i64 = 10_000;
+const MAX_BYTES: i64 = 256 << 20;
+const OVERFLOW: &str = "the dead letters were full, so refused events were dropped from here on";
 
 pub struct Letter {
     pub cause: String,
     pub arrived: Time,
     pub source: Source,
     pub record: Record,
+}
+
+impl Letter {
+    fn offset(&self) -> Option<i64> {
+        self.source.partition().map(|_| self.record.offset)
+    }
 }
 
 /// Stores the letters that there is room for, and returns how many that was.
@@ -30,11 +37,19 @@ pub async fn bury(tx: &Tx<'_>, letters: &[Letter]) -> Result<usize> {
             bytes <= MAX_BYTES
         })
         .collect();
-    let letters = &letters[..batches.len()];
+    let (letters, dropped) = letters.split_at(batches.len());
+    if let Some(first) = dropped.first() {
+        let cause = format!("{OVERFLOW} (the first was refused because {})", first.cause);
+        tx.execute(
+            r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause)
+               SELECT now(), $1, $2, $3 WHERE NOT EXISTS (SELECT FROM dead_letters WHERE position($4 IN cause) = 1)"#,
+            &[&first.source.partition(), &first.offset(), &cause.as_bytes(), &OVERFLOW.as_bytes()],
+        )
+        .await?;
+    }
     let arrived: Vec<_> = letters.iter().map(|letter| letter.arrived).collect();
     let partitions: Vec<_> = letters.iter().map(|letter| letter.source.partition()).collect();
-    let offsets: Vec<_> =
-        letters.iter().map(|letter| letter.source.partition().map(|_| letter.record.offset)).collect();
+    let offsets: Vec<_> = letters.iter().map(Letter::offset).collect();
     let causes: Vec<_> = letters.iter().map(|letter| letter.cause.as_bytes()).collect();
     tx.execute(
         r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause, batch)

@@ -79,6 +79,8 @@ pub async fn record_probe(tx: &Tx<'_>, incarnation: i64, at: Time, starts: &[i64
              SELECT $1, nth - 1, start FROM current, unnest($3) WITH ORDINALITY AS starts(start, nth)
              WHERE nth > (SELECT count(*) FROM positions WHERE incarnation = $1)
              ON CONFLICT DO NOTHING
+         ), from_before_the_clock_stepped_back AS (
+             DELETE FROM probes WHERE incarnation = $1 AND at > (SELECT clock_timestamp())
          )
          INSERT INTO probes SELECT $1, $2, $4 FROM current ON CONFLICT DO NOTHING",
         &[&incarnation, &at, &starts.to_vec(), &ends.to_vec()],

@@ -131,13 +131,13 @@ fn keys<'a>(tasks: impl IntoIterator<Item = &'a TaskId>) -> (Vec<i64>, Vec<&'a s
     tasks.into_iter().map(|task| (task.serial, task.token.as_str())).unzip()
 }
 
-/// Deletes the tasks, and returns those that nobody else has finished or is finishing.
+/// Deletes the tasks, and returns those that nobody else has finished.
 pub async fn finish(tx: &Tx<'_>, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Vec<TaskId>> {
     let (serials, tokens) = keys(tasks);
     let rows = tx
         .query(
             "DELETE FROM tasks
-             WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) FOR UPDATE SKIP LOCKED))
+             WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
              RETURNING id, token::text",
             &[&serials, &tokens],
         )
@@ -169,7 +169,7 @@ pub async fn split(tx: &Tx<'_>, task: &TaskId, parts: &[Packed]) -> Result<()> {
     tx.execute(
         "WITH whole AS (DELETE FROM tasks WHERE id = $1 AND token::text = $2 RETURNING *)
          INSERT INTO tasks (incarnation, partition, first_offset, arrived_at, queued_at, retries, failures, size, batch)
-         SELECT incarnation, partition, first_offset, arrived_at, queued_at, 1, 1, unnest($3), unnest($4) FROM whole",
+         SELECT incarnation, partition, first_offset, arrived_at, queued_at, retries, 1, unnest($3), unnest($4) FROM whole",
         &[&task.serial, &task.token.as_str(), &sizes, &blobs],
     )
     .await?;

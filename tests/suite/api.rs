@@ -121,6 +121,7 @@ fn errors_are_problems_that_name_their_cause() {
         ("GET", "/count/by-warehouse?within=3h", 400, "wider than the cache's window of 2h"),
         ("GET", "/count/by-warehouse?within=15", 400, "`within`"),
         ("GET", "/count/by-warehouse?max_staleness=", 400, "`max_staleness`"),
+        ("GET", "/readyz?max_staleness=18446744073709551615s+1000ms", 400, "`max_staleness`"),
         ("GET", "/watch/by-warehouse?within=1m", 400, "`within` is unknown"),
         ("GET", "/get/by-id?cart_id=c1", 404, "id"),
         ("GET", "/get/by-zone", 404, "route"),

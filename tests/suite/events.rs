@@ -183,6 +183,7 @@ fn what_cannot_be_read_is_refused_with_the_field_and_the_reason() {
         (clean.bytes().map(|byte| if byte == b'I' { 0xe9 } else { byte }).collect(), &["not UTF-8", "byte 13"]),
         ([&[0xff, 0xfe], &utf16[..]].concat(), &["not UTF-8", "UTF-16"]),
         (utf16, &["not UTF-8", "UTF-16"]),
+        (b"\0\0\0\0\x2a\x04c1\x0e".into(), &["Avro or Protobuf"]),
         (set("total", r#""free""#).into(), &["total", "not a number"]),
         (set("total", "-1e18").into(), &["total", "10^18"]),
         (set("note", &format!("{}{}", "[".repeat(64), "]".repeat(64))).into(), &["64 levels"]),

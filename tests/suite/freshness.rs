@@ -111,3 +111,18 @@ fn a_pod_whose_clock_is_hours_off_gives_the_same_answers() {
         assert!(Time::system().since(as_of(&reply)) < seconds(120));
     }
 }
+
+#[test]
+fn a_probe_from_before_postgres_s_clock_stepped_back_vouches_for_nothing() {
+    let replica = Replica::with_kafka(1, "");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    let [reader, prober] = ["reader", "prober"].map(|actor| pod.sabotage(actor, "hang"));
+    until("the prober has stopped", || pod.metric("staleness_seconds") > 2.0);
+    sql.run("INSERT INTO probes SELECT incarnation, now() + interval '1 hour', '{0}' FROM topics");
+    replica.topic().publish([message("c1", 1, "w1")]);
+    pod.get(&format!("{COUNT}&max_staleness=0s")).having(503).unwrap();
+
+    [reader, prober].into_iter().for_each(|hang| std::fs::remove_file(hang).unwrap());
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    assert_eq!(sql.number("SELECT count(*) FROM probes WHERE at > now()"), 0);
+}

@@ -94,6 +94,24 @@ fn a_flood_of_bad_events_is_bounded_in_the_store_and_in_the_log() {
     replica.topic().publish((0..12_000).map(|_| Message::new("c0", "{}")).chain([message("c1", 1, "w1")]));
     let pod = replica.pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
-    until_eq(|| (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")), (10_000.0, 2000.0));
+    until_eq(|| (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")), (10_001.0, 2000.0));
+    assert_eq!(
+        replica.dead_letters().iter().filter(|letter| letter["cause"].to_string().contains("were full")).count(),
+        1
+    );
     assert!(pod.process.output().lines().count() < 20);
+}
+
+#[test]
+fn the_rest_of_a_task_passes_a_row_that_somebody_holds() {
+    let replica = Replica::without_kafka("");
+    let (pod, sql) = (replica.pod(), replica.sql());
+    pod.post(cart("held", 1, "w1"));
+    assert_eq!(pod.carts_in("w1"), ["held@1"]);
+    sql.run("BEGIN; SELECT FROM carts FOR UPDATE");
+    pod.post([cart("held", 2, "w1"), cart("free", 1, "w1")].join("\n"));
+    eventually(|| pod.get("/get/by-id?cart_id=free").having(200));
+    sql.run("COMMIT");
+    assert_eq!(pod.carts_in("w1"), ["free@1", "held@2"]);
+    assert!(replica.dead_letters().is_empty());
 }

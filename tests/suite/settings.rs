@@ -79,6 +79,8 @@ fn a_wrong_setting_is_named_with_status_2_and_no_secret() {
         ("http.listen = '0.0.0.0:8080'", "[auth]"),
         ("auth.read = 'SECRET'", "auth.read"),
         ("auth.read = ['SECRET with spaces']", "auth.read"),
+        ("[auth]\nread = [\n\"SECRET=,\n]", "line 3"),
+        ("kafka.properties.'group.instance.id' = 'one'", "group.instance.id"),
         ("auth.write = ['']", "auth.write"),
         ("auth.open = ['SECRET']", "auth.open"),
         ("[postgres]\nurl = \"postgres://u:SECRET@db", "line 2, at `url`"),
@@ -114,4 +116,11 @@ fn a_wrong_setting_is_named_with_status_2_and_no_secret() {
         let Finished { code, stderr, .. } = run(command, b"", &[(variable, "1h")]);
         assert!(code == 2 && stderr.contains(name), "{stderr}");
     }
+}
+
+#[test]
+fn serve_refuses_kafka_properties_that_do_not_work_together() {
+    let file = "kafka = { brokers = '127.0.0.1:1', properties = { security.protocol = 'SASL_SSL', sasl.mechanism = 'SCRAM-SHA-256' } }";
+    let Finished { code, stderr, .. } = run("serve", file.as_bytes(), &[]);
+    assert!(code == 2 && stderr.contains("sasl.password"), "{stderr}");
 }
