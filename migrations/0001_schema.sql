@@ -138,6 +138,57 @@ BEGIN
     RETURN (SELECT id FROM epoch WHERE server = server());
 END $$;
 
+-- `advance`, `claim` and `follow` may each be a whole transaction, which saves two round trips.
+-- So they are told their schema and the epoch that the caller knows, and start with this.
+CREATE FUNCTION expect(schema_name text, known_epoch bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF enter(schema_name, false) IS DISTINCT FROM known_epoch THEN
+        RAISE 'the database was restarted, restored or emptied' USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+END $$;
+
+-- For each partition, moves the position and queues the batch, or does neither if the position is
+-- not the old one. Returns the places in the arrays of those that moved.
+CREATE FUNCTION advance(schema_name text, known_epoch bigint, incarnations bigint[], partitions integer[],
+                        olds bigint[], news bigint[], sizes integer[], batches bytea[],
+                        OUT moved integer[]) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('search_path', quote_ident(schema_name), true);
+    PERFORM expect(schema_name, known_epoch);
+    moved := '{}';
+    FOR nth IN 1 .. cardinality(partitions) LOOP
+        UPDATE positions SET next_offset = news[nth]
+        WHERE incarnation = incarnations[nth] AND partition = partitions[nth] AND next_offset = olds[nth];
+        CONTINUE WHEN NOT FOUND;
+        moved := moved || nth;
+        INSERT INTO tasks (incarnation, partition, first_offset, size, batch)
+        SELECT incarnations[nth], partitions[nth], olds[nth], sizes[nth], batches[nth] WHERE sizes[nth] IS NOT NULL;
+    END LOOP;
+END $$;
+
+-- Leases the oldest due tasks for 10 s: up to 2.5 MiB of them, or by itself one that has failed before.
+CREATE FUNCTION claim(schema_name text, known_epoch bigint, claimant bigint)
+RETURNS TABLE (id bigint, token text, arrived_at timestamptz, retries integer, failures integer,
+               batch bytea, base_offset bigint, more boolean) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
+BEGIN
+    PERFORM set_config('search_path', quote_ident(schema_name), true);
+    PERFORM expect(schema_name, known_epoch);
+    RETURN QUERY
+    WITH due AS MATERIALIZED (
+        SELECT id, size, retries FROM tasks WHERE due_at <= now() ORDER BY id LIMIT 64 FOR UPDATE SKIP LOCKED
+    ), running AS (
+        SELECT id, row_number() OVER so_far AS nth, sum(size) OVER so_far AS size, max(retries) OVER so_far AS retries
+        FROM due WINDOW so_far AS (ORDER BY id)
+    ), picked AS (
+        SELECT id FROM running WHERE nth = 1 OR (nth < 64 AND size < 5 << 19 AND retries = 0)
+    )
+    UPDATE tasks SET due_at = now() + interval '10 s', holder = claimant
+    WHERE id = ANY (ARRAY(SELECT id FROM picked))
+    RETURNING id, token::text, arrived_at, retries, failures, batch, base_offset,
+              (SELECT count(*) FROM due) > (SELECT count(*) FROM picked);
+END $$;
+
 -- The time of the latest probe whose records are all in `carts` or `dead_letters`.
 CREATE FUNCTION topic_as_of(of_incarnation bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -175,13 +226,16 @@ END $$;
 
 -- The feed rows that this snapshot sees and `seen` did not, oldest first, and the store's state in
 -- the same snapshot. `news` is null if a full load would be the lighter way to catch up.
-CREATE FUNCTION follow(topic text, seen pg_snapshot,
+CREATE FUNCTION follow(schema_name text, known_epoch bigint, topic text, seen text,
                        OUT snapshot text, OUT trims bigint, OUT now timestamptz, OUT as_of timestamptz,
                        OUT work_waits boolean, OUT news bytea[]) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    later xid8 := pg_snapshot_xmax(seen);
-    running xid8[] := ARRAY(SELECT pg_snapshot_xip(seen));
+    later xid8 := pg_snapshot_xmax(seen::pg_snapshot);
+    running xid8[] := ARRAY(SELECT pg_snapshot_xip(seen::pg_snapshot));
 BEGIN
+    PERFORM set_config('search_path', quote_ident(schema_name), true);
+    PERFORM expect(schema_name, known_epoch);
+    -- The function is STABLE, so all that follows sees the snapshot of the statement that called it.
     snapshot := pg_current_snapshot();
     trims := (SELECT epoch.trims FROM epoch);
     now := now();

@@ -26,7 +26,9 @@ pub trait Blob: Serialize + DeserializeOwned {
     fn to_blob(&self) -> Vec<u8> {
         let mut blob = postcard::to_extend(self, vec![Self::FORMAT]).expect("stored types have known lengths");
         if Self::COMPRESSED {
-            let frame = zstd::bulk::compress(&blob[1..], 1).expect("compressing in memory cannot fail");
+            // Blobs are small only while traffic is light, and then there is time to try harder.
+            let level = if blob.len() < 32 << 10 { 6 } else { 1 };
+            let frame = zstd::bulk::compress(&blob[1..], level).expect("compressing in memory cannot fail");
             blob.splice(1.., frame);
         }
         blob

@@ -7,8 +7,8 @@ use prometheus::{
 
 use crate::event::Outcome;
 
-pub const ACTORS: [&str; 9] =
-    ["partitions", "reader", "prober", "worker", "writer", "refresher", "sweeper", "collector", "monitor"];
+pub const ACTORS: [&str; 10] =
+    ["partitions", "reader", "enqueuer", "prober", "worker", "writer", "refresher", "sweeper", "collector", "monitor"];
 
 const SECONDS: [f64; 14] =
     [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];

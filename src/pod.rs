@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 use crate::actors::{
-    Child, Collector, Monitor, Partitions, Prober, Refresher, Shared, Supervisor, Sweeper, Worker, Writer,
+    Child, Collector, Enqueuer, Monitor, Partitions, Prober, Refresher, Shared, Supervisor, Sweeper, Worker, Writer,
 };
 use crate::config::Config;
 use crate::http;
@@ -85,8 +85,11 @@ impl Pod {
                 Supervisor::new(&shared, &bells.prober)
                     .start(here, move |shared| Prober::new(shared, settings.clone())),
             );
+            let (thread, enqueuer) = (thread(), Supervisor::new(&shared, &bells.enqueuer));
+            let link = enqueuer.link();
+            others.push(enqueuer.start(&thread, Enqueuer::new));
             Supervisor::new(&shared, &bells.partitions)
-                .start(&thread(), move |shared| Partitions::new(shared, kafka.clone()))
+                .start(&thread, move |shared| Partitions::new(shared, kafka.clone(), link.clone()))
         });
         Ok(Self { shared, address, server: handle, partitions, workers, others })
     }

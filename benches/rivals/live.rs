@@ -12,7 +12,7 @@ use rdkafka::producer::Producer;
 use crate::backlog::start;
 use crate::client::{Framing, http, mean_latency, throughput};
 use crate::figures::Figures;
-use crate::machine::{Core, on};
+use crate::machine::{Core, Pinned, on};
 use crate::stage::{Shop, Stage};
 use crate::support::kafka::PATIENCE;
 use crate::support::pod::{Client, Pod};
@@ -59,31 +59,12 @@ fn check(shop: &Shop, pods: &[Pod]) {
 pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     let (mut replica, all, beat) = (stage.replica(shop), http(&shop.workload.paths()), stage.plan.beat);
     let runs = 0..stage.plan.runs;
-    drop(start(&replica, 1));
-
-    println!("Reads over all warehouses, with and without events");
-    let pods = [on(Core::Server, || replica.pod())];
-    wait_for_balance(&pods);
-    for _ in runs.clone() {
-        let reads = || throughput(pods[0].port, &all, Framing::Http, beat * 4);
-        figures.add("Reads over all warehouses, no events", "/s", reads());
-        figures.add("Reads over all warehouses, 2,000 events a second", "/s", while_arriving(shop, 2000, reads));
-        check(shop, &pods);
-    }
-    drop(pods);
-
-    println!("Clients' latency");
-    let (pods, _) = start(&replica, 1);
-    wait_for_balance(&pods);
-    while_arriving(shop, 1000, || {
-        runs.clone().for_each(|_| {
-            figures.add("Mean latency, cart-replica", "µs", 1e6 * mean_latency(pods[0].port, &all, beat * 10))
-        });
-    });
 
     println!("From publish to visible");
-    let pods = Vec::from_iter(pods.into_iter().chain(start(&replica, 1).0));
+    let (pods, _) = start(&replica, 2);
     wait_for_balance(&pods);
+    // The broker's compiler has met only large batches so far, and would take a core for itself.
+    while_arriving(shop, 5000, || sleep(beat * 20));
     for _ in runs.clone() {
         let delays = while_arriving(shop, 5000, || delays(&pods, beat * 8));
         figures.add("Publish to visible, median", "ms", delays[delays.len() / 2]);
@@ -91,6 +72,34 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     }
     check(shop, &pods);
     drop(pods);
+
+    println!("Clients' latency");
+    let (pods, _) = start(&replica, 1);
+    wait_for_balance(&pods);
+    for _ in runs.clone() {
+        let latency = || 1e6 * mean_latency(pods[0].port, &all, beat * 6);
+        figures.add("Mean latency, cart-replica, 1,000 events a second", "µs", while_arriving(shop, 1000, latency));
+        check(shop, &pods);
+        figures.add("Mean latency, cart-replica", "µs", latency());
+    }
+    drop(pods);
+
+    println!("Reads over all warehouses, with and without events");
+    let pods = [on(Core::Server, || replica.pod())];
+    // The pod has its core to itself, as it would have its machine.
+    let elsewhere = [stage.postmaster(), stage.broker.pid()].map(|server| Pinned::new(server, Core::Client));
+    wait_for_balance(&pods);
+    for _ in runs.clone() {
+        let reads = || throughput(pods[0].port, &all, Framing::Http, beat * 4);
+        figures.add("Reads over all warehouses, no events", "/s", reads());
+        figures.add(
+            "Reads over all warehouses, 2,000 events a second",
+            "/s",
+            on(Core::Client, || while_arriving(shop, 2000, reads)),
+        );
+        check(shop, &pods);
+    }
+    drop((pods, elsewhere));
 
     println!("Postgres's load at 1,000 events a second");
     let (proxy, mut pods) = (Proxy::to(stage.postgres.port), Vec::new());

@@ -1,7 +1,11 @@
 //! Cores and CPU time, as Linux gives them.
 
+use std::sync::LazyLock;
+
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, gettid};
+
+static ALL_CORES: LazyLock<CpuSet> = LazyLock::new(|| sched_getaffinity(Pid::this()).unwrap());
 
 /// In read tests the server has one core, and the client another.
 #[derive(Clone, Copy)]
@@ -10,42 +14,59 @@ pub enum Core {
     Client,
 }
 
-/// Holds a process's main thread on one core until it is dropped. Its new children stay there.
-pub struct Pinned(Pid, CpuSet);
+fn only(core: Core) -> CpuSet {
+    let (mut cores, mut one) = ((0..CpuSet::count()).filter(|&cpu| ALL_CORES.is_set(cpu).unwrap()), CpuSet::new());
+    one.set(cores.nth(core as usize).expect("the benchmark needs two cores")).unwrap();
+    one
+}
+
+/// Runs `work`, and every thread and process that it starts, on one core.
+pub fn on<T>(core: Core, work: impl FnOnce() -> T) -> T {
+    let before = sched_getaffinity(gettid()).unwrap();
+    sched_setaffinity(gettid(), &only(core)).unwrap();
+    let result = work();
+    sched_setaffinity(gettid(), &before).unwrap();
+    result
+}
+
+/// Holds a running process and its children on one core until it is dropped.
+pub struct Pinned(u32);
 
 impl Pinned {
     pub fn new(pid: u32, core: Core) -> Self {
-        let (pid, mut one) = (Pid::from_raw(pid.cast_signed()), CpuSet::new());
-        let before = sched_getaffinity(pid).unwrap();
-        let mut allowed = (0..CpuSet::count()).filter(|&cpu| before.is_set(cpu).unwrap());
-        one.set(allowed.nth(core as usize).expect("the benchmark needs two cores")).unwrap();
-        sched_setaffinity(pid, &one).unwrap();
-        Self(pid, before)
+        move_family(pid, &only(core));
+        Self(pid)
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        _ = sched_setaffinity(self.0, &self.1);
+        move_family(self.0, &ALL_CORES);
     }
 }
 
-/// Runs `work`, and every process that it starts, on one core.
-pub fn on<T>(core: Core, work: impl FnOnce() -> T) -> T {
-    let _pinned = Pinned::new(0, core);
-    work()
+fn move_family(pid: u32, cores: &CpuSet) {
+    for thread in
+        family(pid).flat_map(|(member, _)| std::fs::read_dir(format!("/proc/{member}/task"))).flatten().flatten()
+    {
+        _ = sched_setaffinity(Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap()), cores);
+    }
 }
 
-/// The CPU time of a process and its children, living and dead.
+/// A process and its children, each with the CPU ticks of itself and of its dead children.
+fn family(pid: u32) -> impl Iterator<Item = (u32, f64)> {
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(move |entry| {
+        let (member, stat) =
+            (entry.file_name().to_str()?.parse().ok()?, std::fs::read_to_string(entry.path().join("stat")).ok()?);
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let ticks = fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum();
+        (member == pid || fields[1].parse() == Ok(pid)).then_some((member, ticks))
+    })
+}
+
 pub fn cpu_seconds(pid: u32) -> f64 {
     const TICKS_PER_SECOND: f64 = 100.0;
-    let ticks = |entry: std::fs::DirEntry| {
-        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let related = [entry.file_name().to_str()?, fields[1]].contains(&pid.to_string().as_str());
-        related.then(|| fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>())
-    };
-    std::fs::read_dir("/proc").unwrap().flatten().filter_map(ticks).sum::<f64>() / TICKS_PER_SECOND
+    family(pid).map(|(_, ticks)| ticks).sum::<f64>() / TICKS_PER_SECOND
 }
 
 pub fn describe() -> String {

@@ -7,10 +7,10 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::backlog::{AMPLE_HEAP_MIB, fill_bare_table, start};
-use crate::client::{Framing, http, throughput};
+use crate::client::{Framing, http, mean_latency, throughput};
 use crate::figures::Figures;
 use crate::machine::{Core, Pinned, on};
-use crate::stage::{Shop, Stage, becomes_ready};
+use crate::stage::{Shop, Stage, Streams, becomes_ready};
 use crate::support::pod::{Client, Finished};
 use crate::support::process::Process;
 use crate::support::{eventually, port};
@@ -36,6 +36,9 @@ pub fn one_warehouse(stage: &Stage, shop: &Shop, figures: &mut Figures) {
         figures.add("Reads, nginx", "/s", throughput(nginx, &request, Framing::Http, duration));
         figures.add("Reads, Redis", "/s", throughput(redis, std::slice::from_ref(&hvals), reply, duration));
         figures.add("Reads, Postgres", "/s", pgbench(stage, &script));
+    }
+    for _ in 0..stage.plan.runs {
+        figures.add("Mean latency, nginx", "µs", 1e6 * mean_latency(nginx, &request, duration));
     }
     stage.sql().run("DROP TABLE bare");
 }
@@ -136,7 +139,7 @@ fn pgbench(stage: &Stage, script: &str) -> f64 {
 
 /// Its reads once warm, and its memory at the least heap that keeps nine tenths of them.
 pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    println!("Reads from Kafka Streams, with less and less heap");
+    println!("Reads from Kafka Streams, and the least heap that keeps their speed");
     let (workload, beat) = (&shop.workload, stage.plan.beat);
     let (one, all) = (http(&[workload.path(workload.typical())]), http(&workload.paths()));
     let warm = |heap| {
@@ -150,15 +153,15 @@ pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     };
     let reads = |port| throughput(port, &one, Framing::Http, beat * 3);
 
-    let mut least = (AMPLE_HEAP_MIB, warm(AMPLE_HEAP_MIB).unwrap());
-    (0..stage.plan.runs).for_each(|_| figures.add("Reads, Kafka Streams", "/s", reads(least.1.client.port)));
+    let ample = warm(AMPLE_HEAP_MIB).unwrap();
+    (0..stage.plan.runs).for_each(|_| figures.add("Reads, Kafka Streams", "/s", reads(ample.client.port)));
     let enough = 0.9 * figures.get("Reads, Kafka Streams").median();
-    for heap in [160, 128, 96, 80, 64].into_iter().take(if stage.plan.tiny { 1 } else { 5 }) {
-        match warm(heap).filter(|instance| (0..2).any(|_| reads(instance.client.port) >= enough)) {
-            Some(instance) => least = (heap, instance),
-            None => break,
-        }
-    }
-    figures.add("Least heap, Kafka Streams", "MiB", least.0.into());
-    figures.add("Whole memory, Kafka Streams", "MB", least.1.process.memory_bytes("VmRSS") as f64 / 1e6);
+    // From the bottom up, so that one slow stretch cannot cost it a heap that would do.
+    let holds_speed = |instance: &Streams| (0..3).any(|_| reads(instance.client.port) >= enough);
+    let mut heaps =
+        [64, 80, 96, 128, 160, 192, 256, 512].into_iter().take(if stage.plan.tiny { 1 } else { usize::MAX });
+    let (heap, least) =
+        heaps.find_map(|heap| Some((heap, warm(heap).filter(holds_speed)?))).unwrap_or((AMPLE_HEAP_MIB, ample));
+    figures.add("Least heap, Kafka Streams", "MiB", heap.into());
+    figures.add("Whole memory, Kafka Streams", "MB", least.process.memory_bytes("VmRSS") as f64 / 1e6);
 }

@@ -20,7 +20,7 @@ fn rows(figures: &Figures) -> Vec<Row> {
     let ratio = |a: &str, b: &str| median(a) / median(b);
     let saving = |new, old| 100.0 * (1.0 - ratio(new, old));
     let growth = |name: &str| ratio(&format!("{name} at 10×"), name);
-    let added_pod = (median("Database traffic, 16 pods") - median("Database traffic, 4 pods")) / 12.0;
+    let added_pod = (median("Database traffic, 16 pods") - median("Database traffic, 1 pod")) / 15.0;
     vec![
         ("Reads of a 200-cart warehouse, against nginx", ratio("Reads, cart-replica", "Reads, nginx"), "×", 0.6, 0.9),
         ("The same, against Redis", ratio("Reads, cart-replica", "Reads, Redis"), "×", 1.3, 2.0),

@@ -25,11 +25,12 @@ impl Default for Audit {
 }
 
 impl Audit {
+    pub fn is_due(&self) -> bool {
+        self.last_step.elapsed() >= EVERY
+    }
+
     /// The cache must reflect exactly the snapshot of `tx`.
     pub async fn step(&mut self, tx: &Tx<'_>, shared: &Shared) -> Result<()> {
-        if self.last_step.elapsed() < EVERY {
-            return Ok(());
-        }
         self.last_step = Instant::now();
         let window = shared.config.cache.window;
         let cutoff = Time::from_millis((shared.clock.now() - window + MARGIN).millis());

@@ -9,7 +9,7 @@ use crate::postgres::{Mode, dead_letters, feed, ledger, upkeep};
 
 /// Feed rows live between one and two of these. A pod that is away longer loads in full.
 const TRIM_EVERY: Duration = Duration::from_secs(30);
-const TICK: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_secs(5);
 
 pub struct Collector {
     shared: Arc<Shared>,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod collector;
+mod enqueuer;
 mod health;
 mod monitor;
 mod partitions;
@@ -15,6 +16,7 @@ mod worker;
 mod writer;
 
 pub use collector::Collector;
+pub use enqueuer::Enqueuer;
 pub use monitor::{Monitor, Status};
 pub use partitions::Partitions;
 pub use prober::Prober;

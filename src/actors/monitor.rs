@@ -73,6 +73,6 @@ impl Job for Monitor {
             }
         }
         tx.commit().await?;
-        Ok(Pause::up_to(Duration::from_millis(500)))
+        Ok(Pause::up_to(Duration::from_secs(1)))
     }
 }

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::reader::Reader;
 use super::supervisor::{Job, Pause};
-use super::{Child, Shared, Supervisor};
+use super::{Child, Enqueuer, Link, Shared, Supervisor};
 use crate::kafka::{self, Assignment, Member};
 
 /// A pod that has not reached Postgres for this long leaves its partitions to those that can.
@@ -25,13 +25,14 @@ struct Purpose {
 pub struct Partitions {
     shared: Arc<Shared>,
     settings: kafka::Settings,
+    enqueuer: Link<Enqueuer>,
     member: Option<(Member, Purpose)>,
     readers: Vec<(Assignment, Child)>,
 }
 
 impl Partitions {
-    pub fn new(shared: Arc<Shared>, settings: kafka::Settings) -> Self {
-        Self { shared, settings, member: None, readers: Vec::new() }
+    pub fn new(shared: Arc<Shared>, settings: kafka::Settings, enqueuer: Link<Enqueuer>) -> Self {
+        Self { shared, settings, enqueuer, member: None, readers: Vec::new() }
     }
 
     fn purpose(&self) -> Option<Purpose> {
@@ -59,9 +60,10 @@ impl Partitions {
         self.shared.metrics.assigned_partitions.set(partitions.len() as i64);
         for assignment in assignments {
             if self.readers.iter().all(|(read, _)| read.partition != assignment.partition) {
-                let (bell, own) = (Arc::new(Notify::new()), assignment.clone());
-                let reader = Supervisor::new(&self.shared, &bell)
-                    .start(&Arbiter::current(), move |shared| Reader::new(shared, &own, incarnation, bell.clone()));
+                let (bell, own, enqueuer) = (Arc::new(Notify::new()), assignment.clone(), self.enqueuer.clone());
+                let reader = Supervisor::new(&self.shared, &bell).start(&Arbiter::current(), move |shared| {
+                    Reader::new(shared, enqueuer.clone(), &own, incarnation, bell.clone())
+                });
                 self.readers.push((assignment, reader));
             }
         }

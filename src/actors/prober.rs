@@ -6,27 +6,35 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::Shared;
 use super::supervisor::{Job, Pause};
-use crate::event::Source;
+use super::{Shared, Status};
 use crate::kafka::{self, Shape, Start};
 use crate::postgres::ledger::{self, Topic};
-use crate::postgres::{self, Mode, Tx, dead_letters, queue};
+use crate::postgres::queue::{self, Advance};
+use crate::postgres::{self, Mode, Tx, dead_letters};
 use crate::time::Time;
 
 const PAUSE: Pause = Pause { at_least: Duration::from_millis(10), at_most: Duration::from_millis(500) };
-/// One pod's probe serves all, so the others skip theirs while it is this young.
-const RECENT: Duration = Duration::from_millis(400);
 
 pub struct Prober {
     shared: Arc<Shared>,
     settings: kafka::Settings,
     client: Option<Arc<kafka::Topic>>,
+    last_probe: Time,
 }
 
 impl Prober {
     pub fn new(shared: Arc<Shared>, settings: kafka::Settings) -> Self {
-        Self { shared, settings, client: None }
+        Self { shared, settings, client: None, last_probe: Time::MIN }
+    }
+
+    /// One pod's probes serve all. The pod that probed last goes on, and the others stand by.
+    fn another_pod_probes(&self) -> bool {
+        let status = self.shared.status.borrow();
+        let Some(Status { taken, ledger, .. }) = &*status else { return false };
+        let recent = (ledger.now - 2 * PAUSE.at_most).max(self.last_probe + Duration::from_nanos(1))..=ledger.now;
+        taken.elapsed() < 3 * PAUSE.at_most
+            && ledger.topic.as_ref().is_some_and(|topic| recent.contains(&topic.probed_at))
     }
 
     async fn ask<T: Send + 'static>(
@@ -66,8 +74,8 @@ impl Prober {
         // An added partition is read from its very start.
         ledger::record_probe(&tx, topic.incarnation, now, &vec![0; shape.ends.len()], &shape.ends).await?;
         for ((partition, &position), &first) in (0..).zip(&topic.positions).zip(&shape.firsts) {
-            let source = Source::Kafka { incarnation: topic.incarnation, partition };
-            if position < first && queue::enqueue_read(&tx, source, position, first, None).await? {
+            let skip = Advance { incarnation: topic.incarnation, partition, from: position, to: first, records: None };
+            if position < first && queue::advance(&tx, &[skip]).await? == [true] {
                 bury_gap(&tx, partition, position, first, "Kafka expired them").await?;
                 changed = true;
             }
@@ -106,18 +114,13 @@ impl Job for Prober {
     const NAME: &str = "prober";
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let wanted = self.shared.probe_wanted.swap(false, Ordering::Relaxed);
+        if !self.shared.probe_wanted.swap(false, Ordering::Relaxed) && self.another_pod_probes() {
+            return Ok(PAUSE);
+        }
         let tx = self.shared.database.begin(Mode::Lazy).await?;
         let ledger = ledger::read(&tx, Some(&self.settings.topic)).await?;
         tx.commit().await?;
-        if !wanted
-            && ledger
-                .topic
-                .as_ref()
-                .is_some_and(|topic| topic.probed_at <= ledger.now && ledger.now.since(topic.probed_at) < RECENT)
-        {
-            return Ok(PAUSE);
-        }
+        self.last_probe = ledger.now;
 
         let _timer = self.shared.metrics.stage_duration(Self::NAME).start_timer();
         let shape = self.ask(kafka::Topic::shape).await?;

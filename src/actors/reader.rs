@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-use super::Shared;
+use super::enqueuer::Enqueue;
 use super::supervisor::{Job, Pause};
+use super::{Enqueuer, Link, Shared};
 use crate::event::{Batch, Source};
 use crate::kafka::{Assignment, Partition};
+use crate::postgres::Mode;
 use crate::postgres::ledger::{self, Ledger};
-use crate::postgres::{Mode, queue};
+use crate::postgres::queue::{Advance, Packed};
 
-/// A record on a quiet partition is queued at once. On a busy one, this much traffic shares a task.
-const PACE: Duration = Duration::from_millis(25);
 const IDLE: Pause = Pause::up_to(Duration::from_millis(250));
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
@@ -25,6 +25,7 @@ struct Position {
 
 pub struct Reader {
     shared: Arc<Shared>,
+    enqueuer: Link<Enqueuer>,
     partition: Partition,
     number: i32,
     incarnation: i64,
@@ -34,10 +35,17 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(shared: Arc<Shared>, assignment: &Assignment, incarnation: i64, bell: Arc<Notify>) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        enqueuer: Link<Enqueuer>,
+        assignment: &Assignment,
+        incarnation: i64,
+        bell: Arc<Notify>,
+    ) -> Self {
         let partition = assignment.open(move || bell.notify_one());
         Self {
             shared,
+            enqueuer,
             partition,
             number: assignment.partition,
             incarnation,
@@ -68,7 +76,7 @@ impl Reader {
                 self.position = Some(Position { offset, confirmed: Instant::now() });
                 Ok(Pause::NONE)
             }
-            _ => Ok(Pause { at_least: PACE, ..IDLE }),
+            _ => Ok(Pause { at_least: Duration::from_millis(20), ..IDLE }),
         }
     }
 
@@ -100,19 +108,18 @@ impl Job for Reader {
             return Ok(IDLE);
         }
 
-        let packed = (records > 0).then(|| queue::Packed::from(&batch));
-        // A crash may lose this commit, but then it loses the new position too.
-        let tx = self.shared.database.begin(Mode::Lazy).await?;
-        let queued = queue::enqueue_read(&tx, source, position.offset, offset, packed.as_ref()).await?;
-        tx.commit().await?;
+        let (incarnation, partition, packed) =
+            (self.incarnation, self.number, (records > 0).then(|| Packed::from(&batch)));
+        let full = Batch::is_full(records, batch.size());
+        drop(batch);
+        let advance = Advance { incarnation, partition, from: position.offset, to: offset, records: packed };
+        let queued = self.enqueuer.ask(Enqueue(advance)).await?;
         if queued {
             self.position = Some(Position { offset, confirmed: Instant::now() });
-            self.shared.bells.worker.notify_one();
             self.shared.metrics.records_queued.with_label_values(&["kafka"]).inc_by(records as u64);
             self.shared.metrics.stage_duration(Self::NAME).observe(began.elapsed().as_secs_f64());
         }
-        let pace =
-            if Batch::is_full(records, batch.size()) { Duration::ZERO } else { PACE.saturating_sub(began.elapsed()) };
+        let pace = if full { Duration::ZERO } else { self.shared.until_beat(Duration::ZERO) };
         Ok(Pause { at_least: pace, at_most: pace })
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use super::audit::Audit;
 use super::health::Pulse;
+use super::shared::BEAT;
 use super::supervisor::{Job, Pause};
 use crate::blob::Blob;
 use crate::cache::{Carts, Freshness};
@@ -14,22 +15,23 @@ use crate::postgres::feed::{self, Cursor, News};
 use crate::postgres::{Mode, Result, Tx, store};
 use crate::time::Time;
 
-/// How soon another pod's write is seen while there is traffic, and after a second without.
-const BUSY: Pause = Pause { at_least: Duration::from_millis(5), at_most: Duration::from_millis(25) };
-const QUIET: Pause = Pause { at_most: Duration::from_millis(100), ..BUSY };
+const AT_LEAST: Duration = Duration::from_millis(5);
+/// How soon another pod's write is seen after a second without any.
+const QUIET: Duration = Duration::from_millis(100);
 
 pub struct Refresher {
     shared: Arc<Shared>,
     pulse: Arc<Pulse>,
     /// What the cache reflects. `None` calls for a full load.
     cursor: Option<Cursor>,
+    must_load: bool,
     last_news: Instant,
     audit: Audit,
 }
 
 impl Refresher {
     pub fn new(shared: Arc<Shared>, pulse: Arc<Pulse>) -> Self {
-        Self { shared, pulse, cursor: None, last_news: Instant::now(), audit: Audit::default() }
+        Self { shared, pulse, cursor: None, must_load: true, last_news: Instant::now(), audit: Audit::default() }
     }
 
     /// Builds a new cache beside the old one, which goes on serving.
@@ -66,11 +68,19 @@ impl Job for Refresher {
     async fn turn(&mut self) -> anyhow::Result<Pause> {
         let shared = self.shared.clone();
         let _timer = shared.metrics.stage_duration(Self::NAME).start_timer();
-        let mut tx = shared.database.begin(Mode::Snapshot).await?;
+        // A load and an audit must see the very snapshot that the cursor names.
+        let thorough = self.must_load || self.audit.is_due();
+        let mut tx = shared.database.begin(if thorough { Mode::Snapshot } else { Mode::OneCall }).await?;
         let progress = feed::follow(&tx, shared.config.topic(), self.cursor.as_ref()).await?;
         shared.clock.set(progress.now, tx.began());
         if progress.work_waits {
             shared.bells.worker.notify_one();
+        }
+
+        self.must_load = progress.news.is_none();
+        if self.must_load && !thorough {
+            tx.commit().await?;
+            return Ok(Pause::NONE);
         }
 
         let freshness = progress.as_of.map(|as_of| Freshness::new(as_of, progress.now, tx.began()));
@@ -87,7 +97,7 @@ impl Job for Refresher {
             shared.cache.replace(carts, earlier.into_iter().chain(freshness).max_by_key(|freshness| freshness.as_of));
             "full"
         };
-        self.cursor = Some(progress.cursor);
+        (self.cursor, self.must_load) = (Some(progress.cursor), false);
         if shared.staleness().is_some_and(|age| age <= shared.config.cache.max_staleness)
             && !shared.was_fresh.swap(true, Ordering::Relaxed)
         {
@@ -96,8 +106,13 @@ impl Job for Refresher {
         shared.refreshed.send_replace(());
         shared.metrics.refreshes.with_label_values(&[kind]).inc();
 
-        self.audit.step(&tx, &shared).await?;
+        if thorough && self.audit.is_due() {
+            self.audit.step(&tx, &shared).await?;
+        }
         tx.commit().await?;
-        Ok(if self.last_news.elapsed() < Duration::from_secs(1) { BUSY } else { QUIET })
+        // Half a beat after the readers, the other pods' writes have usually landed.
+        let at_most =
+            if self.last_news.elapsed() < Duration::from_secs(1) { shared.until_beat(BEAT / 2) } else { QUIET };
+        Ok(Pause { at_least: AT_LEAST, at_most })
     }
 }

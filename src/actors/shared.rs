@@ -15,10 +15,15 @@ use crate::metrics::Metrics;
 use crate::postgres::{self, Access, Database};
 use crate::time::Clock;
 
+/// Under steady traffic, all readers on all pods queue on this beat, so that one claim, one write
+/// and one refresh serve them all. A record on a quiet partition, and a full batch, go at once.
+pub(super) const BEAT: Duration = Duration::from_millis(50);
+
 /// Each ends the pause of the actor it is named for. They only save time: every pause also ends by itself.
 #[derive(Default)]
 pub struct Bells {
     pub partitions: Arc<Notify>,
+    pub enqueuer: Arc<Notify>,
     pub prober: Arc<Notify>,
     pub worker: Arc<Notify>,
     pub writer: Arc<Notify>,
@@ -64,6 +69,11 @@ impl Shared {
             draining: AtomicBool::default(),
             config,
         })
+    }
+
+    /// The time until `phase` after the next beat.
+    pub(super) fn until_beat(&self, phase: Duration) -> Duration {
+        BEAT - Duration::from_nanos((self.clock.now() - phase).0.unsigned_abs() % BEAT.as_nanos() as u64)
     }
 
     /// A client is waiting for a later as-of time.

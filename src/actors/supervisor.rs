@@ -104,8 +104,16 @@ async fn sabotage(actor: &str) {
 pub struct Link<J: Job>(Arc<Mutex<Option<Addr<Supervised<J>>>>>);
 
 impl<J: Job> Link<J> {
-    pub fn address(&self) -> Option<Addr<Supervised<J>>> {
-        self.0.lock().clone()
+    /// Sends a message and waits for the reply. An actor that is restarting counts as an outage.
+    pub async fn ask<M, T>(&self, message: M) -> postgres::Result<T>
+    where
+        M: Message<Result = Option<postgres::Result<T>>> + Send + 'static,
+        T: Send + 'static,
+        Supervised<J>: Actor<Context = Context<Supervised<J>>> + Handler<M>,
+    {
+        let gone = || postgres::Error::Unavailable(format!("the {} is restarting", J::NAME));
+        let address = self.0.lock().clone().ok_or_else(gone)?;
+        address.send(message).await.ok().flatten().ok_or_else(gone)?
     }
 }
 

@@ -16,17 +16,24 @@ use crate::time::Time;
 /// A single record is set aside once it has been rejected this often.
 const MAX_FAILURES: i32 = 5;
 
+/// Just after a beat, the other pods' tasks are about to land. Whoever claims after this takes them
+/// all, and one large feed row costs every pod fewer bytes than several small ones.
+const CLAIM_PHASE: Duration = Duration::from_millis(8);
+/// The refresher rings the bell as soon as it sees a task waiting.
+const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
+
 pub struct Worker {
     shared: Arc<Shared>,
     writer: Link<Writer>,
     holder: Holder,
     /// False until a turn has gone well: after an error or a panic, tasks may still be leased to this worker.
     holds_nothing: bool,
+    backlogged: bool,
 }
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, writer: Link<Writer>, holder: Holder) -> Self {
-        Self { shared, writer, holder, holds_nothing: false }
+        Self { shared, writer, holder, holds_nothing: false, backlogged: false }
     }
 
     fn decode(&self, task: &Task) -> Result<Decoded> {
@@ -58,9 +65,8 @@ impl Worker {
         let timer = self.shared.metrics.stage_duration(Self::NAME).start_timer();
         let decoded = tasks.iter().map(|task| self.decode(task)).collect::<Result<_>>()?;
         drop(timer);
-        let gone = || Error::Unavailable("the writer is restarting".to_owned());
         let write = Write { tasks: decoded, alone: tasks.iter().any(|task| task.retries > 0) };
-        self.writer.address().ok_or_else(gone)?.send(write).await.ok().flatten().unwrap_or_else(|| Err(gone()))
+        self.writer.ask(write).await
     }
 
     /// Gives the tasks back. One that keeps failing by itself is split, and a single record that
@@ -133,12 +139,19 @@ impl Job for Worker {
     const NAME: &str = "worker";
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let tx = self.shared.database.begin(Mode::Lazy).await?;
-        if !std::mem::take(&mut self.holds_nothing) {
-            queue::release(&tx, &[self.holder]).await?;
+        let until_claim = self.shared.until_beat(CLAIM_PHASE);
+        if until_claim < CLAIM_PHASE && !self.backlogged {
+            tokio::time::sleep(until_claim).await;
         }
+        if !std::mem::take(&mut self.holds_nothing) {
+            let tx = self.shared.database.begin(Mode::Lazy).await?;
+            queue::release(&tx, &[self.holder]).await?;
+            tx.commit().await?;
+        }
+        let tx = self.shared.database.begin(Mode::OneCall).await?;
         let claim = queue::claim(&tx, self.holder).await?;
         tx.commit().await?;
+        self.backlogged = claim.more;
         if claim.more {
             self.shared.bells.worker.notify_one();
         }
@@ -150,6 +163,6 @@ impl Job for Worker {
             return Ok(Pause::NONE);
         }
         self.holds_nothing = true;
-        Ok(if claim.more { Pause::NONE } else { Pause::up_to(Duration::from_secs(1)) })
+        Ok(if claim.more { Pause::NONE } else { IDLE })
     }
 }

@@ -45,6 +45,12 @@ fn value_of(bytes: &[u8], nth: usize) -> Option<&[u8]> {
     bytes.get(start..start + usize::from(length))
 }
 
+/// Gives up after a few tries, which is quicker than preparing a full search and costs only some bytes.
+fn find(json: &[u8], value: &[u8]) -> Option<usize> {
+    let Some(&first) = value.first() else { return Some(0) };
+    memchr::memchr_iter(first, json).take(64).find(|&at| json[at..].starts_with(value))
+}
+
 impl Cart {
     /// Takes at most 255 keys and 255 sums, each below 64 KiB.
     pub fn new(id: &str, updated_at: Time, keys: &[Option<&str>], sums: &[Option<&str>], json: &str) -> Self {
@@ -53,7 +59,7 @@ impl Cart {
         bytes.extend([keys.len() as u8, sums.len() as u8]);
         for value in [Some(id)].iter().chain(keys).chain(sums) {
             let value = value.unwrap_or("").as_bytes();
-            let start = memchr::memmem::find(json.as_bytes(), value).unwrap_or_else(|| {
+            let start = find(json.as_bytes(), value).unwrap_or_else(|| {
                 tail.extend(value);
                 json.len() + tail.len() - value.len()
             });
@@ -124,6 +130,9 @@ impl fmt::Debug for Cart {
     }
 }
 
+const SECOND: i64 = 1_000_000_000;
+const MILLI: u32 = 1_000_000;
+
 struct Run<'a>(&'a [u8]);
 
 impl Serialize for Run<'_> {
@@ -134,13 +143,17 @@ impl Serialize for Run<'_> {
 
 impl Serialize for Cart {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.updated_at(), Run(self.bytes())).serialize(serializer)
+        // In parts, because the carts in a feed row share their seconds and most have no nanoseconds.
+        let (seconds, nanos) = (self.updated_at().0.div_euclid(SECOND), self.updated_at().0.rem_euclid(SECOND) as u32);
+        (seconds, nanos / MILLI, nanos % MILLI, Run(self.bytes())).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Cart {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (updated_at, bytes) = <(Time, &[u8])>::deserialize(deserializer)?;
+        let (seconds, millis, nanos, bytes) = <(i64, u32, u32, &[u8])>::deserialize(deserializer)?;
+        let updated_at =
+            Time(seconds.wrapping_mul(SECOND).wrapping_add(i64::from(millis) * i64::from(MILLI) + i64::from(nanos)));
         Self::checked(updated_at, bytes).ok_or_else(|| de::Error::custom("a cart points outside itself"))
     }
 }

@@ -127,10 +127,14 @@ fn behind(shared: &Shared, status: Option<&Status>) -> Option<(&'static str, Str
         return None;
     }
     let because = |actor, fallback: &str| shared.health.trouble(actor).unwrap_or_else(|| fallback.to_owned());
-    let Some(status) = status.filter(|status| status.taken.elapsed() < late.max(Duration::from_secs(1))) else {
+    let Some(status) = status.filter(|status| status.taken.elapsed() < late.max(Duration::from_secs(2))) else {
         return Some(("Postgres", because("monitor", "it does not answer")));
     };
-    let probed = status.ledger.topic.as_ref().is_some_and(|topic| status.ledger.now.since(topic.probed_at) < late);
+    let probed = status
+        .ledger
+        .topic
+        .as_ref()
+        .is_some_and(|topic| status.ledger.now.since(topic.probed_at) < late.max(Duration::from_secs(1)));
     Some(if status.backlog.oldest > late {
         ("Workers", because("worker", "tasks wait in the queue"))
     } else if shared.config.kafka.is_some() && !probed {

@@ -1,6 +1,7 @@
 //! The pool, and transactions that are bounded in time and run only in a vetted schema.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
@@ -34,6 +35,8 @@ pub enum Mode {
     Lazy,
     /// All its statements see one snapshot.
     Snapshot,
+    /// Like `Lazy`, for one call of `advance`, `claim` or `follow` and nothing else. It takes one round trip.
+    OneCall,
 }
 
 /// An unbroken run of the database's history.
@@ -46,6 +49,8 @@ pub struct Database {
     pub(super) rules: Rules,
     pub(super) access: Access,
     pub(super) vetted: Mutex<Option<Epoch>>,
+    /// False after any failure, until a whole transaction has found the vetted epoch again.
+    undoubted: AtomicBool,
     /// Since when a schema that was once there has been missing.
     pub(super) missing_since: Mutex<Option<Instant>>,
 }
@@ -68,6 +73,7 @@ impl Database {
             rules: rules.clone(),
             access,
             vetted: Mutex::default(),
+            undoubted: AtomicBool::default(),
             missing_since: Mutex::default(),
         })
     }
@@ -92,6 +98,11 @@ impl Database {
     async fn enter(&self, mode: Mode) -> Result<Option<Tx<'_>>> {
         let Some(vetted) = *self.vetted.lock() else { return Ok(None) };
         let mut tx = self.connection().await?;
+        tx.epoch = vetted;
+        if mode == Mode::OneCall && self.undoubted.load(Ordering::Relaxed) {
+            tx.begun = false;
+            return Ok(Some(tx));
+        }
         let isolation = if mode == Mode::Snapshot { "REPEATABLE READ" } else { "READ COMMITTED" };
         // The settings admit only letters, digits, `_` and `-` in a schema's name.
         let begin = format!(
@@ -110,7 +121,7 @@ impl Database {
             SimpleQueryMessage::Row(row) => row.get(0)?.parse().ok().map(Epoch),
             _ => None,
         });
-        tx.epoch = vetted;
+        self.undoubted.store(current == Some(vetted), Ordering::Relaxed);
         Ok((current == Some(vetted)).then_some(tx))
     }
 
@@ -123,7 +134,14 @@ impl Database {
             Err(_) => return Err(Error::Unavailable(format!("no connection within {CONNECT_PATIENCE:?}"))),
         };
         let began = Instant::now();
-        Ok(Tx { database: self, connection: Some(connection), began, deadline: began + PATIENCE, epoch: Epoch(0) })
+        Ok(Tx {
+            database: self,
+            connection: Some(connection),
+            began,
+            deadline: began + PATIENCE,
+            epoch: Epoch(0),
+            begun: true,
+        })
     }
 }
 
@@ -135,6 +153,8 @@ pub struct Tx<'a> {
     began: Instant,
     deadline: Instant,
     epoch: Epoch,
+    /// False if there was no `BEGIN`, and so there is no search path either.
+    begun: bool,
 }
 
 impl Tx<'_> {
@@ -148,7 +168,9 @@ impl Tx<'_> {
     }
 
     pub(super) async fn end(mut self, statement: &str) -> Result<()> {
-        self.script(statement).await?;
+        if self.begun {
+            self.script(statement).await?;
+        }
         self.connection = None;
         Ok(())
     }
@@ -172,6 +194,11 @@ impl Tx<'_> {
     }
 
     fn client(&self) -> &Client {
+        assert!(self.begun, "only a call may run outside a transaction");
+        self.connection()
+    }
+
+    fn connection(&self) -> &Client {
         self.connection.as_ref().expect("a transaction has its connection until it ends")
     }
 
@@ -191,6 +218,19 @@ impl Tx<'_> {
     pub(super) async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
         let params: Vec<_> = params.iter().map(|param| param.typed()).collect();
         self.bounded(self.client().query_typed(sql, &params)).await
+    }
+
+    /// Calls one of the functions that take the schema's name and the epoch first.
+    pub(super) async fn call(&self, function: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        let schema = self.schema();
+        let params: Vec<_> = [&schema as &dyn Param, &self.epoch.0]
+            .into_iter()
+            .chain(params.iter().copied())
+            .map(Param::typed)
+            .collect();
+        let places: Vec<_> = (1..=params.len()).map(|nth| format!("${nth}")).collect();
+        let sql = format!(r#"SELECT * FROM "{schema}".{function}({})"#, places.join(","));
+        self.bounded(self.connection().query_typed(&sql, &params)).await
     }
 
     pub(super) async fn one(&self, sql: &str, params: &[&dyn Param]) -> Result<Row> {
@@ -223,6 +263,9 @@ impl Tx<'_> {
 
 impl Drop for Tx<'_> {
     fn drop(&mut self) {
-        drop(self.connection.take().map(Object::take));
+        if let Some(connection) = self.connection.take() {
+            drop(Object::take(connection));
+            self.database.undoubted.store(false, Ordering::Relaxed);
+        }
     }
 }

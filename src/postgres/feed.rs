@@ -60,7 +60,7 @@ pub struct Progress {
 pub async fn follow(tx: &Tx<'_>, topic: Option<&str>, from: Option<&Cursor>) -> Result<Progress> {
     let from = from.filter(|from| from.epoch == tx.epoch());
     let seen = from.map(|from| from.snapshot.as_str());
-    let row = tx.one("SELECT * FROM follow($1, $2::pg_snapshot)", &[&topic, &seen]).await?;
+    let row = tx.call("follow", &[&topic, &seen]).await?.swap_remove(0);
     let cursor = Cursor { epoch: tx.epoch(), snapshot: row.get(0), trims: row.get(1) };
     // The next trim deletes only rows that were visible before the last, which `from` saw.
     let unbroken = from.is_some_and(|from| cursor.trims <= from.trims + 1);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Result, Tx};
 use crate::blob::{Blob, BlobError};
-use crate::event::{Batch, Source};
+use crate::event::Batch;
 use crate::time::Time;
 
 /// A batch, compressed for the queue.
@@ -48,33 +48,27 @@ impl Task {
     }
 }
 
-/// Moves a partition's position from `from` to `to` and queues the records between, or does
-/// neither and returns false if the position is not `from`. That one condition fences a reader
-/// that has lost its partition, and notices a database that went back in time.
-pub async fn enqueue_read(tx: &Tx<'_>, source: Source, from: i64, to: i64, records: Option<&Packed>) -> Result<bool> {
-    let Source::Kafka { incarnation, partition } = source else { return Ok(false) };
-    let row = tx
-        .one(
-            "WITH moved AS (
-                 UPDATE positions SET next_offset = $4
-                 WHERE incarnation = $1 AND partition = $2 AND next_offset = $3
-                 RETURNING 1
-             ), queued AS (
-                 INSERT INTO tasks (incarnation, partition, first_offset, size, batch)
-                 SELECT $1, $2, $3, $5, $6 FROM moved WHERE $6 IS NOT NULL
-             )
-             SELECT EXISTS (SELECT FROM moved)",
-            &[
-                &incarnation,
-                &partition,
-                &from,
-                &to,
-                &records.map(|packed| packed.size),
-                &records.map(|packed| &packed.blob[..]),
-            ],
-        )
-        .await?;
-    Ok(row.get(0))
+/// A partition's step from one position to another, and the records between them, if there are any.
+pub struct Advance {
+    pub incarnation: i64,
+    pub partition: i32,
+    pub from: i64,
+    pub to: i64,
+    pub records: Option<Packed>,
+}
+
+/// For each, moves the position and queues the records, or does neither and returns false if the
+/// position is not `from`. That one condition fences a reader that has lost its partition, and
+/// notices a database that went back in time.
+pub async fn advance(tx: &Tx<'_>, advances: &[Advance]) -> Result<Vec<bool>> {
+    let (incarnations, partitions): (Vec<_>, Vec<_>) =
+        advances.iter().map(|step| (step.incarnation, step.partition)).unzip();
+    let (from, to): (Vec<_>, Vec<_>) = advances.iter().map(|step| (step.from, step.to)).unzip();
+    let records = advances.iter().map(|step| step.records.as_ref().map(|packed| (packed.size, &packed.blob[..])));
+    let (sizes, blobs): (Vec<_>, Vec<_>) = records.map(Option::unzip).unzip();
+    let rows = tx.call("advance", &[&incarnations, &partitions, &from, &to, &sizes, &blobs]).await?;
+    let moved: Vec<i32> = rows[0].get(0);
+    Ok((1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect())
 }
 
 /// Queues one request's events, whose offsets count from 0, after all that were posted before.
@@ -94,27 +88,13 @@ fn columns(batches: &[Packed]) -> (Vec<i32>, Vec<&[u8]>) {
 
 pub struct Claim {
     pub tasks: Vec<Task>,
-    /// Further tasks are probably due.
+    /// Further tasks are due.
     pub more: bool,
 }
 
-/// Leases the oldest due tasks, about 2 MiB of them, for 10 s.
+/// Leases some of the oldest due tasks.
 pub async fn claim(tx: &Tx<'_>, holder: Holder) -> Result<Claim> {
-    let rows = tx
-        .query(
-            "WITH due AS MATERIALIZED (
-                 SELECT id, size, retries FROM tasks WHERE due_at <= now()
-                 ORDER BY id LIMIT 16 FOR UPDATE SKIP LOCKED
-             ), running AS (
-                 SELECT id, row_number() OVER so_far AS nth, sum(size) OVER so_far AS size, max(retries) OVER so_far AS retries
-                 FROM due WINDOW so_far AS (ORDER BY id)
-             )
-             UPDATE tasks SET due_at = now() + interval '10 s', holder = $1
-             WHERE id = ANY (ARRAY(SELECT id FROM running WHERE nth = 1 OR (size < 5 << 19 AND retries = 0)))
-             RETURNING id, token::text, arrived_at, retries, failures, batch, base_offset, (SELECT count(*) FROM due)",
-            &[&holder.0],
-        )
-        .await?;
+    let rows = tx.call("claim", &[&holder.0]).await?;
     let task = |row: tokio_postgres::Row| Task {
         id: TaskId { serial: row.get(0), token: row.get(1) },
         arrived: row.get(2),
@@ -123,7 +103,7 @@ pub async fn claim(tx: &Tx<'_>, holder: Holder) -> Result<Claim> {
         blob: row.get(5),
         base_offset: row.get(6),
     };
-    let more = rows.first().is_some_and(|row| row.get::<_, i64>(7) > rows.len().min(15) as i64);
+    let more = rows.first().is_some_and(|row| row.get(7));
     Ok(Claim { tasks: rows.into_iter().map(task).collect(), more })
 }
 

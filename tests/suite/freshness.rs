@@ -31,7 +31,7 @@ fn zero_staleness_reads_your_own_writes_on_any_pod() {
 fn the_as_of_time_moves_on_an_idle_topic_and_stops_when_any_stage_stops() {
     let replica = Replica::with_kafka(1, "cache.max_staleness = '2s'");
     let pod = replica.pod();
-    for (version, stage) in (1..).zip(["reader", "worker", "writer", "refresher", "prober"]) {
+    for (version, stage) in (1..).zip(["reader", "enqueuer", "worker", "writer", "refresher", "prober"]) {
         let idle = Time::system();
         until("it moves by itself", || pod.get(COUNT).having(200).is_ok_and(|reply| as_of(&reply) > idle));
 

@@ -108,7 +108,7 @@ fn the_rest_of_a_task_passes_a_row_that_somebody_holds() {
     let (pod, sql) = (replica.pod(), replica.sql());
     pod.post(cart("held", 1, "w1"));
     assert_eq!(pod.carts_in("w1"), ["held@1"]);
-    sql.run("BEGIN; SELECT FROM carts FOR UPDATE");
+    sql.run("BEGIN; SELECT 1 FROM carts FOR UPDATE");
     pod.post([cart("held", 2, "w1"), cart("free", 1, "w1")].join("\n"));
     eventually(|| pod.get("/get/by-id?cart_id=free").having(200));
     sql.run("COMMIT");

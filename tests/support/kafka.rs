@@ -64,8 +64,12 @@ impl Broker {
         self.process = Some(process);
     }
 
+    pub fn pid(&self) -> u32 {
+        std::fs::read_to_string(self.folder.join("pid")).unwrap().trim().parse().unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        send(std::fs::read_to_string(self.folder.join("pid")).unwrap().trim().parse().unwrap(), signal);
+        send(self.pid(), signal);
     }
 }
 
