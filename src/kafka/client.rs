@@ -1,10 +1,13 @@
 //! The properties of every client, and what librdkafka says about its connections.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use parking_lot::Mutex;
-use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::BaseConsumer;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
 
 use super::Settings;
 
@@ -58,10 +61,7 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
 
 /// Why the properties cannot be used together, or the files that they name cannot be read. Connects to nothing.
 pub fn check_client(settings: &Settings) -> Result<(), KafkaError> {
-    config(settings)
-        .remove("bootstrap.servers")
-        .create_with_context::<_, BaseConsumer<_>>(Complaints::default())
-        .map(drop)
+    config(settings).remove("bootstrap.servers").create_with_context::<_, BaseConsumer<_>>(Inbox::default()).map(drop)
 }
 
 fn is_secret(name: &str) -> bool {
@@ -79,29 +79,55 @@ pub fn config(settings: &Settings) -> ClientConfig {
     config
 }
 
-/// A request that fails only says that it timed out. Why (a wrong password, an untrusted
-/// certificate) arrives apart from it, and is kept here.
+/// What librdkafka tells a client besides records.
 #[derive(Default)]
-pub struct Complaints(Mutex<Option<String>>);
+pub struct Inbox {
+    complaint: Mutex<Option<String>>,
+    heard: AtomicBool,
+}
 
-impl Complaints {
-    pub fn take(&self) -> Option<String> {
-        self.0.lock().take()
+impl Inbox {
+    /// A request that fails only says that it timed out. Why (a wrong password, an untrusted
+    /// certificate) arrives apart from it.
+    pub fn take_complaint(&self) -> Option<String> {
+        self.complaint.lock().take()
+    }
+
+    pub fn hear(&self) {
+        self.heard.store(true, Ordering::Relaxed);
+    }
+
+    /// Serves the client's main queue until it is empty, and yields its errors. `poll` also returns
+    /// `None` after each log line or commit, and stopping there would let them delay rebalances.
+    pub fn drain<'a, C: ConsumerContext>(
+        &'a self,
+        client: &'a BaseConsumer<C>,
+    ) -> impl Iterator<Item = KafkaError> + 'a {
+        let poll = move || match client.poll(Duration::ZERO) {
+            Some(event) => Some(event.err()),
+            None => self.heard.swap(false, Ordering::Relaxed).then_some(None),
+        };
+        std::iter::from_fn(poll).take(100_000).flatten()
     }
 }
 
-impl rdkafka::ClientContext for Complaints {
+impl ClientContext for Inbox {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.hear();
         tracing::debug!(facility, "librdkafka: {message}");
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.hear();
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {reason}");
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
             // What follows is how long it took, which would make each retry look like news.
-            *self.0.lock() = reason.split(" (after ").next().map(str::to_owned);
+            *self.complaint.lock() = reason.split(" (after ").next().map(str::to_owned);
         }
     }
 }
 
-impl rdkafka::consumer::ConsumerContext for Complaints {}
+impl ConsumerContext for Inbox {}

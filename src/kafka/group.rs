@@ -9,11 +9,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{self, Complaints};
+use super::client::{self, Inbox};
 use super::{Error, Partition, Result, Settings};
 
 /// A pod in the group. It and its partitions must be used on one thread: then a partition cannot
@@ -44,7 +44,7 @@ impl Assignment {
 
 #[derive(Default)]
 pub struct Assignments {
-    complaints: Complaints,
+    inbox: Inbox,
     held: Mutex<BTreeMap<i32, u64>>,
     /// A partition has stopped in a way that only a new assignment mends.
     pub(super) stuck: AtomicBool,
@@ -52,16 +52,25 @@ pub struct Assignments {
 
 impl ClientContext for Assignments {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
+        self.inbox.log(level, facility, message);
+    }
+
+    fn stats_raw(&self, statistics: &[u8]) {
+        self.inbox.stats_raw(statistics);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
+        self.inbox.error(error, reason);
     }
 }
 
 impl ConsumerContext for Assignments {
+    fn commit_callback(&self, _: KafkaResult<()>, _: &TopicPartitionList) {
+        self.inbox.hear();
+    }
+
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
+        self.inbox.hear();
         let numbers: Vec<_> = partitions.elements().iter().map(|element| element.partition()).collect();
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             self.held.lock().extend(numbers.iter().map(|&partition| (partition, fastrand::u64(..))));
@@ -88,16 +97,15 @@ impl Member {
     /// Serves rebalances. After an error, leave and join again.
     pub fn poll(&self) -> Result<()> {
         // Records get here only before their reader has sought its position, so none is missed.
-        for _ in 0..10_000 {
-            match self.consumer.poll(Duration::ZERO) {
-                None => break,
-                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error.into()),
-                Some(Err(KafkaError::MessageConsumption(
+        for error in self.consumer.context().inbox.drain(&self.consumer) {
+            match error {
+                KafkaError::MessageConsumptionFatal(_) => return Err(error.into()),
+                KafkaError::MessageConsumption(
                     code @ (RDKafkaErrorCode::GroupAuthorizationFailed
                     | RDKafkaErrorCode::InvalidSessionTimeout
                     | RDKafkaErrorCode::InconsistentGroupProtocol),
-                ))) => return Err(Error(format!("cannot join the consumer group: {code}"))),
-                Some(_) => {}
+                ) => return Err(Error(format!("cannot join the consumer group: {code}"))),
+                _ => {}
             }
         }
         if self.consumer.context().stuck.load(Ordering::Relaxed) {

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
-use super::client::{self, Complaints};
+use super::client::{self, Inbox};
 use super::{Error, Result, Settings};
 use crate::time::Time;
 
@@ -16,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// All its methods block.
 pub struct Topic {
-    client: BaseConsumer<Complaints>,
+    client: BaseConsumer<Inbox>,
     name: String,
     /// The broker that last described the topic. By default librdkafka would wait for the controller.
     informant: Mutex<Option<i32>>,
@@ -37,7 +37,7 @@ impl Topic {
         let mut config = client::config(settings);
         config.set("isolation.level", "read_uncommitted");
         Ok(Self {
-            client: config.create_with_context(Complaints::default())?,
+            client: config.create_with_context(Inbox::default())?,
             name: settings.topic.clone(),
             informant: Mutex::default(),
         })
@@ -64,10 +64,9 @@ impl Topic {
     }
 
     fn explained<T>(&self, outcome: Result<T>) -> Result<T> {
-        // Complaints wait in the client's queue until it is polled.
-        let patience = if outcome.is_ok() { Duration::ZERO } else { Duration::from_millis(20) };
-        while self.client.poll(patience).is_some() {}
-        let complaint = self.client.context().take();
+        let inbox = self.client.context();
+        inbox.drain(&self.client).for_each(drop);
+        let complaint = inbox.take_complaint();
         outcome.map_err(|error| complaint.map_or(error, Error))
     }
 

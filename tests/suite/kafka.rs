@@ -127,3 +127,12 @@ fn lag_tools_see_the_position_in_the_group() {
         tool.committed_offsets(partition.clone(), PATIENCE).unwrap().elements()[0].offset() == Offset::Offset(2)
     });
 }
+
+#[test]
+fn a_rebalance_is_not_kept_waiting_behind_the_client_s_other_events() {
+    let replica = Replica::with_kafka(2, "kafka.properties.'statistics.interval.ms' = 1");
+    let first = replica.pod();
+    until_eq(|| first.metric("assigned_partitions"), 2.0);
+    let second = replica.pod();
+    until_eq(|| [&first, &second].map(|pod| pod.metric("assigned_partitions")), [1.0, 1.0]);
+}
