@@ -83,4 +83,6 @@ prepare_tests() {
   need postgresql pgbouncer openssl faketime jdk maven prometheus chromium chromium-driver
   jars kafka >/dev/null
   python_tools
+  # These brokers are short-lived and lightly used, so the optimising compiler would only cost time.
+  export KAFKA_OPTS=${KAFKA_OPTS:--XX:TieredStopAtLevel=1}
 }

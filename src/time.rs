@@ -86,8 +86,12 @@ pub fn parse_span(text: &str) -> Option<Duration> {
 }
 
 /// A span for people to read, to the second.
-pub fn span(duration: Duration) -> impl fmt::Display {
-    humantime::format_duration(Duration::from_secs(duration.as_secs()))
+pub fn span(duration: Duration) -> String {
+    match duration.as_secs() {
+        // humantime would go on to months of 30.44 days.
+        seconds @ 2_592_000.. => format!("{} days", seconds / 86_400),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
 }
 
 /// Postgres's time, carried forward by the monotonic clock, so that all pods agree on the window

@@ -9,6 +9,7 @@ mod partitions;
 mod prober;
 mod reader;
 mod refresher;
+mod retry;
 mod shared;
 mod supervisor;
 mod sweeper;

@@ -21,6 +21,13 @@ pub struct Status {
     pub dead_letters: i64,
 }
 
+impl Status {
+    /// The records of all partitions that are not yet queued.
+    pub fn unread(&self) -> i64 {
+        self.ledger.topic.iter().flat_map(|topic| topic.lags()).sum()
+    }
+}
+
 pub struct Monitor {
     shared: Arc<Shared>,
     evicted: Instant,

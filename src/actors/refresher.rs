@@ -22,8 +22,9 @@ const QUIET: Duration = Duration::from_millis(100);
 pub struct Refresher {
     shared: Arc<Shared>,
     pulse: Arc<Pulse>,
-    /// What the cache reflects. `None` calls for a full load.
+    /// What the cache reflects, if that is known.
     cursor: Option<Cursor>,
+    /// The feed cannot take the cursor any further.
     must_load: bool,
     last_news: Instant,
     audit: Audit,

@@ -20,6 +20,9 @@ pub fn run(config: &Config, events: Option<&Path>) -> anyhow::Result<ExitCode> {
     let refused = match events {
         None => print_routes(config, &mut out).map(|()| false)?,
         Some(path) if path == Path::new("-") => print_readings(config, io::stdin().lock(), &mut out)?,
+        Some(path) if path.extension().is_some_and(|extension| extension == "toml") => {
+            anyhow::bail!("{0} is taken for a file of events; for settings, say --config {0}", path.display())
+        }
         Some(path) => {
             let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             print_readings(config, BufReader::new(file), &mut out)?

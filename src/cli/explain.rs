@@ -163,8 +163,11 @@ async fn add_pipeline(
     .await?;
 
     let summary = &mut report.summary;
-    summary
-        .extend(latest.map(|(id, cause)| format!("{mentions} dead letters mention it. The latest is {id}: {cause}.")));
+    summary.extend(
+        latest.map(|(id, cause)| {
+            format!("Dead letters that mention it: {mentions}. The latest has the id {id}: {cause}.")
+        }),
+    );
     match as_of.map(|as_of| ledger.now.since(as_of)) {
         None => summary.push("The store has not caught up with the topic yet, so pods answer 503.".to_owned()),
         Some(age) if age.as_secs() >= 5 => summary.push(format!("The store is {} behind.", span(age))),

@@ -42,7 +42,8 @@ pub fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>
         }
     }
     serde_path_to_error::deserialize(table).map_err(|error| {
-        let (setting, fault) = (error.path().to_string(), error.inner().message());
+        let (setting, fault) =
+            (error.path().to_string(), error.inner().message().replace("a sequence", "a list, such as [\"one\"]"));
         let may_quote_secret = ["auth", "postgres", "kafka"].iter().any(|section| setting.starts_with(section));
         match fault.rsplit_once(", expected ") {
             Some((_, expected)) if fault.starts_with("unknown field") => {

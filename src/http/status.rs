@@ -10,16 +10,14 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::Problem;
+use super::freshness::behind;
 use crate::actors::{Shared, Status};
 use crate::event::Outcome;
-use crate::postgres::ledger::Topic;
 use crate::postgres::{Mode, dead_letters};
 
 const STYLE: &str = include_str!("status/page.css");
 const SCRIPT: &str = include_str!("status/page.js");
 const BUSIEST: usize = 8;
-/// A healthy stage is well within this.
-const LATE: Duration = Duration::from_millis(2500);
 
 /// Holds no data, so it needs no token. Its policy lets nothing run but its own script.
 pub fn page() -> HttpResponse {
@@ -49,7 +47,7 @@ pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
         "window": humantime::format_duration(config.cache.window).to_string(),
         "staleness": shared.staleness().map(|age| age.as_secs_f64()),
         "max_staleness": config.cache.max_staleness.as_secs_f64(),
-        "behind": behind(shared, status.as_ref()).map(|(stage, why)| json!({"stage": stage, "why": why})),
+        "behind": behind(shared).map(|(stage, why)| json!({"stage": stage, "why": why})),
         "stages": stages(shared, status.as_ref()),
         "dead_letters": status.map_or(0, |status| status.dead_letters),
         "causes": causes,
@@ -76,10 +74,6 @@ pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
     Ok(HttpResponse::Ok().insert_header((header::CACHE_CONTROL, "no-store")).json(report))
 }
 
-fn unread(status: Option<&Status>) -> i64 {
-    status.iter().flat_map(|status| &status.ledger.topic).flat_map(Topic::lags).sum()
-}
-
 /// Each stage with a running total, from which the page takes its rate.
 fn stages(shared: &Shared, status: Option<&Status>) -> Value {
     let metrics = &shared.metrics;
@@ -89,7 +83,10 @@ fn stages(shared: &Shared, status: Option<&Status>) -> Value {
         .filter(|&outcome| outcome != Outcome::Refused)
         .map(|outcome| metrics.events(outcome).get());
     let (backlog, pool) = (status.map(|status| status.backlog).unwrap_or_default(), shared.database.pool_status());
-    let topic = shared.config.topic().map_or("not in use".to_owned(), |_| format!("{} unread", unread(status)));
+    let topic = shared
+        .config
+        .topic()
+        .map_or("not in use".to_owned(), |_| format!("{} unread", status.map_or(0, Status::unread)));
     let stages = [
         ("Kafka", queued("kafka"), "read/s", topic),
         ("Queue", queued("kafka") + queued("post"), "in/s", format!("{} tasks", backlog.tasks)),
@@ -117,33 +114,6 @@ fn stages(shared: &Shared, status: Option<&Status>) -> Value {
         .into_iter()
         .map(|(name, total, unit, backlog)| json!({"name": name, "total": total, "unit": unit, "backlog": backlog}))
         .collect()
-}
-
-/// The stage that holds back the as-of time, and why. A stalled stage backs up those before it,
-/// so the later ones are asked first.
-fn behind(shared: &Shared, status: Option<&Status>) -> Option<(&'static str, String)> {
-    let late = LATE.min(shared.config.cache.max_staleness / 2);
-    if shared.staleness().is_some_and(|age| age <= 2 * late) {
-        return None;
-    }
-    let because = |actor, fallback: &str| shared.health.trouble(actor).unwrap_or_else(|| fallback.to_owned());
-    let Some(status) = status.filter(|status| status.taken.elapsed() < late.max(Duration::from_secs(2))) else {
-        return Some(("Postgres", because("monitor", "it does not answer")));
-    };
-    let probed = status
-        .ledger
-        .topic
-        .as_ref()
-        .is_some_and(|topic| status.ledger.now.since(topic.probed_at) < late.max(Duration::from_secs(1)));
-    Some(if status.backlog.oldest > late {
-        ("Workers", because("worker", "tasks wait in the queue"))
-    } else if shared.config.kafka.is_some() && !probed {
-        ("Kafka", because("prober", "the brokers do not answer"))
-    } else if unread(Some(status)) > 0 {
-        ("Kafka", because("reader", "records wait to be read, or stand behind a producer's open transaction"))
-    } else {
-        ("Cache", because("refresher", "it is loading from Postgres"))
-    })
 }
 
 /// `None` while Postgres is away.

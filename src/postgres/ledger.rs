@@ -38,7 +38,9 @@ pub async fn read(tx: &Tx<'_>, topic: Option<&str>) -> Result<Ledger> {
                     coalesce(at, 'epoch'), coalesce(ends, '{}')
              FROM replica
              LEFT JOIN topics ON name = $1
-             LEFT JOIN LATERAL (SELECT at, ends FROM probes WHERE incarnation = topics.incarnation ORDER BY at DESC LIMIT 1) probe ON true",
+             LEFT JOIN LATERAL (
+                 SELECT at, ends FROM probes WHERE incarnation = topics.incarnation ORDER BY at DESC LIMIT 1
+             ) probe ON true",
             &[&topic],
         )
         .await?;
@@ -54,7 +56,8 @@ pub async fn begin_incarnation(tx: &Tx<'_>, topic: &str, topic_id: &str, replace
     let begun = tx
         .query(
             "INSERT INTO topics VALUES ($1, $2, greatest((extract(epoch FROM now()) * 1000)::bigint, $3 + 1))
-             ON CONFLICT (name) DO UPDATE SET topic_id = $2, incarnation = excluded.incarnation WHERE topics.incarnation = $3
+             ON CONFLICT (name) DO UPDATE SET topic_id = $2, incarnation = excluded.incarnation
+             WHERE topics.incarnation = $3
              RETURNING incarnation",
             &[&topic, &topic_id, &replaces],
         )
@@ -103,7 +106,8 @@ pub async fn prune_probes(tx: &Tx<'_>) -> Result<u64> {
          )
          DELETE FROM probes USING ranked
          WHERE (probes.incarnation, probes.at) = (ranked.incarnation, ranked.at)
-           AND (ranked.at < as_of OR (nth > 1 AND ranked.at < now() - interval '5 s' AND ranked.at IS DISTINCT FROM as_of))",
+           AND (ranked.at < as_of
+                OR (nth > 1 AND ranked.at < now() - interval '5 s' AND ranked.at IS DISTINCT FROM as_of))",
         &[],
     )
     .await

@@ -117,7 +117,8 @@ pub async fn finish(tx: &Tx<'_>, tasks: impl IntoIterator<Item = &TaskId>) -> Re
     let rows = tx
         .query(
             "DELETE FROM tasks
-             WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
+             WHERE id = ANY (ARRAY(
+                 SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
              RETURNING id, token::text",
             &[&serials, &tokens],
         )
@@ -135,7 +136,8 @@ pub async fn retry(
     let (serials, tokens) = keys(tasks);
     tx.execute(
         "UPDATE tasks
-         SET due_at = now() + make_interval(secs => $4), holder = NULL, retries = retries + 1, failures = failures + $3::integer
+         SET due_at = now() + make_interval(secs => $4), holder = NULL,
+             retries = retries + 1, failures = failures + $3::integer
          WHERE id = ANY ($1) AND token::text = ANY ($2)",
         &[&serials, &tokens, &own_fault, &delay.as_secs_f64()],
     )

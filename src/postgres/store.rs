@@ -90,7 +90,8 @@ impl<'a> Rows<'a> {
         let row = tx
             .one(
                 "WITH written AS (
-                     INSERT INTO carts AS stored (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry)
+                     INSERT INTO carts AS stored
+                         (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry)
                      SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
                             greatest(unnest($6), now()), unnest($7), unnest($8), unnest($9)
                      ON CONFLICT (id) DO UPDATE
@@ -98,7 +99,8 @@ impl<'a> Rows<'a> {
                          active_at = excluded.active_at, digest = excluded.digest,
                          touched_at = greatest(excluded.touched_at, stored.touched_at), has_nulls = excluded.has_nulls,
                          keys = coalesce(excluded.keys, stored.keys), entry = excluded.entry
-                     WHERE $10 OR (excluded.lowest_version > stored.version AND NOT excluded.has_nulls AND NOT stored.has_nulls)
+                     WHERE $10
+                        OR (excluded.lowest_version > stored.version AND NOT excluded.has_nulls AND NOT stored.has_nulls)
                      RETURNING id
                  )
                  SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(id), '{}') END FROM written",
@@ -220,7 +222,8 @@ pub async fn slice(tx: &Tx<'_>, after: Vec<u8>, cutoff: Time) -> Result<Slice> {
 pub async fn slice_carts(tx: &Tx<'_>, slice: &Slice, cutoff: Time) -> Result<Vec<Cart>> {
     let rows = tx
         .query(
-            "SELECT entry FROM (SELECT entry, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT 1000) slice WHERE active_at >= $2",
+            "SELECT entry FROM (SELECT entry, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT 1000) slice
+             WHERE active_at >= $2",
             &[&slice.after, &cutoff],
         )
         .await?;

@@ -96,7 +96,7 @@ fn explain_says_why_a_warehouse_looks_empty() {
     assert_eq!([&report["active"], &report["expired"], &report["removed"]], [0, 1, 3]);
     assert_eq!(report["pipeline"]["partitions"], json!([{"partition": 0, "lag": 0}]));
     assert!(report["newest_event"].is_string());
-    assert_mentions(&report["summary"].to_string(), &["W042", "1 dead letters mention it", "warehouseId"]);
+    assert_mentions(&report["summary"].to_string(), &["W042", "mention it: 1", "warehouseId"]);
 
     assert_eq!(replica.run(&["explain", "--by", "zone", "42"]).code, 2);
     let misspelt = replica.set("POSTGRES__SCHEMA", "no_such_schema").run(&["export"]);

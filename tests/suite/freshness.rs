@@ -80,6 +80,7 @@ fn a_pod_is_not_ready_until_its_topic_exists() {
     let pod = replica.launch();
     until("it names the cause", || pod.process.output().contains("Unknown topic"));
     assert_eq!([pod.get("/readyz").status, pod.get(COUNT).status, pod.get("/watch/by-warehouse").status], [503; 3]);
+    until("so do its answers", || pod.get(COUNT).text().contains("Unknown topic"));
     replica.topic().create(1);
     pod.wait_until_ready();
 }

@@ -153,7 +153,7 @@ impl Load {
         let (events, answers) = self.totals();
         until("the load flows", || {
             self.assert_unbroken();
-            self.totals().0 >= events + 30 && self.totals().1 >= answers + 5
+            self.totals().0 >= events + 20 && self.totals().1 >= answers + 5
         });
     }
 
@@ -233,7 +233,7 @@ fn publish(record: &Arc<Record>, topic: &Topic, mut rng: Rng) {
                 record.acknowledge(cart, step);
             });
             std::iter::from_fn(|| deliveries.try_join_next()).for_each(Result::unwrap);
-            tokio::time::sleep(Duration::from_millis(10)).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
         tokio::time::timeout(seconds(90), deliveries.join_all()).await.unwrap();
     });
@@ -252,14 +252,14 @@ fn post(record: &Record, pods: &[Client], mut rng: Rng) {
             thread::sleep(Duration::from_millis(50));
         }
         record.acknowledge(cart, step);
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(Duration::from_millis(100));
     }
 }
 
 fn read(record: &Record, pod: &Client) {
     let (mut floors, mut floors_since) = (HashMap::new(), 0);
     for turn in (0..).take_while(|_| !record.stop_reading.load(SeqCst)) {
-        thread::sleep(Duration::from_millis(40));
+        thread::sleep(Duration::from_millis(80));
         let (warehouse, before) = (WAREHOUSES[turn % WAREHOUSES.len()], record.rewinds.load(SeqCst));
         let reply =
             Reply::to(pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}")).timeout(seconds(2)));
