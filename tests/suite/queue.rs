@@ -1,10 +1,14 @@
 //! Tasks that fail, and a queue that is full.
 
-use crate::harness::{assert_mentions, cart, message};
+use cart_replica::event::{Batch, Record, Source};
+use cart_replica::postgres::Mode;
+use cart_replica::postgres::queue::{self, Advance, Packed};
+
+use crate::harness::{assert_mentions, cart, database, message};
 use crate::support::kafka::Message;
 use crate::support::pod::Replica;
 use crate::support::postgres::Sql;
-use crate::support::{eventually, until, until_eq};
+use crate::support::{block_on, eventually, until, until_eq};
 
 fn reject_where(sql: &Sql, condition: &str) {
     sql.run(&format!(
@@ -114,4 +118,23 @@ fn the_rest_of_a_task_passes_a_row_that_somebody_holds() {
     sql.run("COMMIT");
     assert_eq!(pod.carts_in("w1"), ["free@1", "held@2"]);
     assert!(replica.dead_letters().is_empty());
+}
+
+#[test]
+fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_others() {
+    let replica = Replica::without_kafka("");
+    let (database, sql) = (database(&replica), replica.sql());
+    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    sql.run("INSERT INTO positions VALUES (1, 0, 10), (1, 1, 10), (1, 2, 10)");
+    let batch = Batch { source: Source::Post, records: vec![Record::posted(0, "{}")] };
+    let step =
+        |(partition, from)| Advance { incarnation: 1, partition, from, to: 30, records: Some(Packed::from(&batch)) };
+    let moved = block_on(async {
+        let tx = database.begin(Mode::OneCall).await.unwrap();
+        let moved = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step)).await.unwrap();
+        tx.commit().await.map(|()| moved)
+    });
+    assert_eq!(moved.unwrap(), [false, true, false]);
+    assert_eq!(sql.run("SELECT next_offset FROM positions ORDER BY partition"), ["10", "30", "10"]);
+    assert_eq!(sql.run("SELECT partition FROM tasks"), ["1"]);
 }
