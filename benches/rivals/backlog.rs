@@ -2,15 +2,13 @@
 
 use std::time::Instant;
 
-use tokio_postgres::NoTls;
-
 use crate::client::{Framing, http, throughput};
 use crate::figures::Figures;
 use crate::machine::{Core, cpu_seconds, on};
 use crate::stage::{Shop, Stage, becomes_ready};
-use crate::support::block_on;
 use crate::support::kafka::Topic;
 use crate::support::pod::{Pod, Replica};
+use crate::support::{block_on, postgres};
 use crate::workload::SETTINGS;
 
 /// Far more than Kafka Streams needs.
@@ -92,8 +90,7 @@ pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
 /// Writes the backlog's kept states into the table `bare`, a thousand to a prepared, guarded upsert.
 pub fn fill_bare_table(stage: &Stage, shop: &Shop) {
     block_on(async {
-        let (client, connection) = tokio_postgres::connect(&stage.postgres.url(), NoTls).await.unwrap();
-        tokio::spawn(connection);
+        let client = postgres::client(&stage.postgres.url()).await.unwrap();
         let table = "DROP TABLE IF EXISTS bare;
                      CREATE TABLE bare (id bytea PRIMARY KEY, version bigint, updated_at timestamptz, warehouse text, state bytea)
                      WITH (fillfactor = 80)";

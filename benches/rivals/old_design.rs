@@ -12,7 +12,6 @@ use futures_util::TryStreamExt;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio_postgres::NoTls;
 
 use crate::client::{http, mean_latency};
 use crate::figures::Figures;
@@ -20,7 +19,7 @@ use crate::stage::{Shop, Stage, becomes_ready};
 use crate::support::pod::{Client, Reply, example};
 use crate::support::process::Process;
 use crate::support::proxy::Proxy;
-use crate::support::{block_on, eventually, kafka::Topic, port};
+use crate::support::{block_on, eventually, kafka::Topic, port, postgres};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(120);
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -55,8 +54,7 @@ struct Answer<'a> {
 type Recent = RwLock<HashMap<Box<str>, Vec<Cart>>>;
 
 async fn reload(url: &str, recent: &Recent) {
-    let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
-    tokio::spawn(connection);
+    let client = postgres::client(url).await.unwrap();
     let rows = client
         .query_raw("SELECT state FROM old_carts WHERE updated_at > now() - interval '2 h'", [0; 0])
         .await
@@ -151,8 +149,7 @@ fn start(role: &str, upstream: &str) -> (Process, Client) {
 pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     println!("The old design");
     block_on(async {
-        let (client, connection) = tokio_postgres::connect(&stage.postgres.url(), NoTls).await.unwrap();
-        tokio::spawn(connection);
+        let client = postgres::client(&stage.postgres.url()).await.unwrap();
         let states: Vec<_> = shop.workload.carts.iter().map(|cart| cart.json().1).collect();
         client
             .execute("CREATE TABLE old_carts AS SELECT now() AS updated_at, unnest($1::text[]) AS state", &[&states])

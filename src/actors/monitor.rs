@@ -24,7 +24,7 @@ pub struct Status {
 impl Status {
     /// The records of all partitions that are not yet queued.
     pub fn unread(&self) -> i64 {
-        self.ledger.topic.iter().flat_map(|topic| topic.lags()).sum()
+        self.ledger.lags().sum()
     }
 }
 
@@ -46,9 +46,7 @@ impl Monitor {
         metrics.dead_letters.set(status.dead_letters);
 
         let earlier = self.shared.status.send_replace(Some(status));
-        let lags = |status: Option<&Status>| {
-            Vec::from_iter(status.iter().flat_map(|status| &status.ledger.topic).flat_map(|topic| topic.lags()))
-        };
+        let lags = |status: Option<&Status>| Vec::from_iter(status.iter().flat_map(|status| status.ledger.lags()));
         let (before, now) = (lags(earlier.as_ref()), lags(self.shared.status.borrow().as_ref()));
         for partition in 0..before.len().max(now.len()) {
             metrics

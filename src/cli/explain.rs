@@ -173,7 +173,7 @@ async fn add_pipeline(
         Some(age) if age.as_secs() >= 5 => summary.push(format!("The store is {} behind.", span(age))),
         Some(_) => {}
     }
-    let lags: Vec<_> = ledger.topic.iter().flat_map(|topic| topic.lags()).collect();
+    let lags: Vec<_> = ledger.lags().collect();
     match (&ledger.topic, config.topic()) {
         (None, Some(topic)) => summary.push(format!("No pod has reached the topic {topic} yet.")),
         (Some(topic), _) if ledger.now.since(topic.probed_at).as_secs() >= 5 => {

@@ -23,10 +23,11 @@ pub struct Topic {
     pub ends: Vec<i64>,
 }
 
-impl Topic {
+impl Ledger {
     /// The records of each partition that are not yet queued.
     pub fn lags(&self) -> impl Iterator<Item = i64> {
-        self.ends.iter().zip(&self.positions).map(|(end, position)| (end - position).max(0))
+        let partitions = self.topic.iter().flat_map(|topic| topic.ends.iter().zip(&topic.positions));
+        partitions.map(|(end, position)| (end - position).max(0))
     }
 }
 

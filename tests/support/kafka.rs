@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use cart_replica::demo::Tether;
 use futures_util::future::join_all;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication, TopicResult};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -96,6 +96,14 @@ impl Message {
     }
 }
 
+/// Repeats a request about one topic until it succeeds, or fails with `done` because an earlier try did.
+fn insist(done: RDKafkaErrorCode, request: impl Fn() -> KafkaResult<Vec<TopicResult>>) {
+    eventually(|| match request().map_err(|error| error.to_string())?[0] {
+        Err((_, code)) if code != done => Err(code.to_string()),
+        _ => Ok(()),
+    });
+}
+
 pub struct Topic {
     pub name: String,
     pub brokers: String,
@@ -119,13 +127,8 @@ impl Topic {
     pub fn create(&self, partitions: i32) {
         let topic =
             NewTopic::new(&self.name, partitions, TopicReplication::Fixed(-1)).set("max.message.bytes", "16777216");
-        eventually(|| {
-            match &block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
-                .map_err(|error| error.to_string())?[0]
-            {
-                Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),
-                Err((_, code)) => Err(code.to_string()),
-            }
+        insist(RDKafkaErrorCode::TopicAlreadyExists, || {
+            block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
         });
         self.wait_for_partitions(partitions);
     }
@@ -145,13 +148,8 @@ impl Topic {
 
     pub fn grow(&self, partitions: i32) {
         let wanted = NewPartitions::new(&self.name, partitions as usize);
-        eventually(|| {
-            match &block_on(self.admin.create_partitions([&wanted], &AdminOptions::new()))
-                .map_err(|error| error.to_string())?[0]
-            {
-                Ok(_) | Err((_, RDKafkaErrorCode::InvalidPartitions)) => Ok(()),
-                Err((_, code)) => Err(code.to_string()),
-            }
+        insist(RDKafkaErrorCode::InvalidPartitions, || {
+            block_on(self.admin.create_partitions([&wanted], &AdminOptions::new()))
         });
         self.wait_for_partitions(partitions);
     }

@@ -31,15 +31,17 @@ pub fn url_on(server: &PrivatePostgres, port: u16) -> String {
     server.url().replace(&format!(":{}/", server.port), &format!(":{port}/"))
 }
 
+pub async fn client(url: &str) -> Result<Client, tokio_postgres::Error> {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
 pub struct Sql(Client);
 
 impl Sql {
     pub fn try_connect(url: &str) -> Result<Self, tokio_postgres::Error> {
-        block_on(async {
-            let (client, connection) = tokio_postgres::connect(url, NoTls).await?;
-            tokio::spawn(connection);
-            Ok(Self(client))
-        })
+        block_on(client(url)).map(Self)
     }
 
     pub fn connect(url: &str) -> Self {
