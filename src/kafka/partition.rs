@@ -1,7 +1,7 @@
 //! Reads one assigned partition, without ever blocking for records.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rdkafka::consumer::base_consumer::PartitionQueue;
@@ -14,6 +14,10 @@ use super::{Error, Result};
 use crate::event::{Batch, Record};
 use crate::time::Time;
 
+/// A new assignment takes a seek within moments. One that refuses for this long has stopped for
+/// good, as after an offset that was out of range, even if that error was never taken.
+const STOPPED_AFTER: Duration = Duration::from_secs(2);
+
 pub struct Partition {
     assignment: Assignment,
     queue: Option<PartitionQueue<Assignments>>,
@@ -21,6 +25,7 @@ pub struct Partition {
     next: i64,
     /// The end was reached since `next` was last checked against the consumer's position.
     reached_end: bool,
+    refusing_since: Option<Instant>,
 }
 
 impl Partition {
@@ -29,7 +34,7 @@ impl Partition {
         if let Some(queue) = &mut queue {
             queue.set_nonempty_callback(on_records);
         }
-        Self { assignment, queue, next: 0, reached_end: false }
+        Self { assignment, queue, next: 0, reached_end: false, refusing_since: None }
     }
 
     pub fn next_offset(&self) -> i64 {
@@ -47,8 +52,15 @@ impl Partition {
         let sought = consumer.seek_partitions(wanted, Duration::from_secs(2))?;
         (self.next, self.reached_end) = (offset, false);
         match sought.elements().iter().try_for_each(|element| element.error()) {
-            Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::State) => Ok(false),
-            outcome => Ok(outcome.map(|()| true)?),
+            Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::State) => {
+                let stopped = self.refusing_since.get_or_insert_with(Instant::now).elapsed() > STOPPED_AFTER;
+                consumer.context().stuck.fetch_or(stopped, Ordering::Relaxed);
+                Ok(false)
+            }
+            outcome => {
+                self.refusing_since = None;
+                Ok(outcome.map(|()| true)?)
+            }
         }
     }
 

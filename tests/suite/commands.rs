@@ -132,11 +132,7 @@ fn a_pod_with_other_rules_refuses_to_start_and_a_new_schema_fills_while_the_old_
     old.topic().publish([Message::new("later", state("later", "open"))]);
     assert_eq!(next.carts_in("w1"), ["later@1", "posted@1", "published@1"]);
     assert_eq!(serving.carts_in("w1"), ["later@1", "narrowed@1", "posted@1", "published@1"]);
-    assert_eq!(
-        [
-            serving.metric("assigned_partitions"),
-            next.fresh("/count/by-total?total=5").json()["count"].as_f64().unwrap()
-        ],
-        [2.0, 3.0]
-    );
+    assert_eq!(next.fresh("/count/by-total?total=5").json()["count"], 3);
+    // The pod that was started and killed above holds a partition until the group gives up on it.
+    until_eq(|| serving.metric("assigned_partitions"), 2.0);
 }

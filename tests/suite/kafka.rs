@@ -136,3 +136,21 @@ fn a_rebalance_is_not_kept_waiting_behind_the_client_s_other_events() {
     let second = replica.pod();
     until_eq(|| [&first, &second].map(|pod| pod.metric("assigned_partitions")), [1.0, 1.0]);
 }
+
+#[test]
+fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_never_taken() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
+    replica.topic().expire_before(0, 4);
+    let settings = replica.config().kafka.unwrap();
+    let member = cart_replica::kafka::Member::join(&settings, &replica.schema, || {}).unwrap();
+    let assignment =
+        crate::support::eventually(|| member.poll().map(|()| member.assignments().pop()).unwrap().ok_or("unassigned"));
+    let mut partition = assignment.open(|| {});
+    until("it seeks an expired offset", || partition.seek(1).unwrap());
+    until("the fetcher has stopped", || {
+        std::thread::sleep(seconds(1));
+        !partition.seek(1).unwrap()
+    });
+    until("the member asks to join again", || !partition.seek(4).unwrap() && member.poll().is_err());
+}
