@@ -45,11 +45,12 @@ impl Topic {
 
     pub fn shape(&self) -> Result<Shape> {
         self.explained(self.describe().and_then(|(id, partitions)| {
-            Ok(Shape {
-                id,
-                firsts: self.offsets(partitions, Offset::Beginning)?,
-                ends: self.offsets(partitions, Offset::End)?,
-            })
+            let (firsts, ends) = (self.offsets(partitions, Offset::Beginning)?, self.offsets(partitions, Offset::End)?);
+            // Offsets are asked for by name, and a new topic's would pass for the old one's.
+            if self.describe()?.0 != id {
+                return Err(Error(format!("topic {} was made anew while it was being probed", self.name)));
+            }
+            Ok(Shape { id, firsts, ends })
         }))
     }
 
