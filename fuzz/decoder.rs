@@ -7,6 +7,8 @@
 mod blob;
 #[path = "../src/event/mod.rs"]
 mod event;
+#[path = "../src/cache/packed.rs"]
+mod packed;
 #[path = "../src/time.rs"]
 mod time;
 
@@ -14,6 +16,7 @@ use std::sync::LazyLock;
 
 use blob::Blob;
 use event::{Content, Decimal, Decoder, Entry, Record, Rules, Source, split};
+use packed::Packer;
 use serde_json::value::RawValue;
 use time::Time;
 
@@ -50,8 +53,10 @@ fn check(decoder: &Decoder, source: Source, record: &Record) {
         serde_json::from_slice::<&RawValue>(cart.json()).is_ok()
             && !cart.json().iter().any(|byte| b"\r\n".contains(byte))
     );
+    let packed = Packer::default().pack(cart);
+    assert_eq!(&packed.unpack(), cart);
     assert!(
-        (0..decoder.rules().sum.len()).filter_map(|field| cart.sum(field)).all(|sum| Decimal::parse(sum).is_some())
+        (0..decoder.rules().sum.len()).filter_map(|field| packed.sum(field)).all(|sum| Decimal::parse(sum).is_some())
     );
 
     let exported = decoder.export(cart, unkept);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Shared;
+use crate::cache::PackedCart;
 use crate::event::{Cart, Change, Removal};
 use crate::postgres::{Result, Tx, store};
 use crate::time::Time;
@@ -35,7 +36,7 @@ impl Audit {
         let window = shared.config.cache.window;
         let cutoff = Time::from_millis((shared.clock.now() - window + MARGIN).millis());
         let slice = store::slice(tx, self.after.clone(), cutoff).await?;
-        let cached: Vec<Cart> = {
+        let cached: Vec<_> = {
             let view = shared.cache.view(shared.clock.now());
             view.carts()
                 .between(&slice.after, slice.last.as_deref())
@@ -47,6 +48,8 @@ impl Audit {
             return Ok(());
         }
 
+        // Unpacked, so that the audit covers the very bytes that are served.
+        let cached: Vec<_> = cached.iter().map(PackedCart::unpack).collect();
         self.after = slice.last.clone().unwrap_or_default();
         shared.metrics.audited_carts.inc_by(cached.len() as u64);
         if cached.iter().fold(0, |checksum, cart| checksum ^ cart.digest()) != slice.checksum {
@@ -57,7 +60,7 @@ impl Audit {
                     "the audit found the cache different from the store, and repaired it"
                 );
                 shared.metrics.audit_differences.inc_by(repairs.len() as u64);
-                shared.cache.apply(repairs, shared.clock.now());
+                shared.cache.apply(&repairs, shared.clock.now());
             }
         }
         Ok(())

@@ -39,7 +39,7 @@ impl Refresher {
     async fn load(&self, tx: &mut Tx<'_>, now: Time) -> Result<Carts> {
         let mut carts = Vec::new();
         store::scan_active(tx, now - self.shared.config.cache.window, |entry| {
-            carts.extend(entry.served().ok().cloned());
+            carts.extend(entry.served().ok().map(|cart| self.shared.cache.pack(cart)));
             if carts.len() % 4096 == 0 {
                 self.pulse.beat();
             }
@@ -56,7 +56,7 @@ impl Refresher {
             // Applying the earlier rows again would take versions back, so the way on is a full load.
             let news = News::from_blob(&blob).inspect_err(|_| self.cursor = None)?;
             self.shared.metrics.cache_changes.inc_by(news.changes.len() as u64);
-            self.shared.cache.apply(news.changes, self.shared.clock.now());
+            self.shared.cache.apply(&news.changes, self.shared.clock.now());
             (newest, self.last_news) = (newest.max(news.newest), Instant::now());
         }
         Ok(newest)
@@ -110,10 +110,15 @@ impl Job for Refresher {
         if thorough && self.audit.is_due() {
             self.audit.step(&tx, &shared).await?;
         }
+        let began = tx.began();
         tx.commit().await?;
         // Half a beat after the readers, the other pods' writes have usually landed.
-        let at_most =
-            if self.last_news.elapsed() < Duration::from_secs(1) { shared.until_beat(BEAT / 2) } else { QUIET };
+        let at_most = match shared.until_beat(BEAT / 2) {
+            _ if self.last_news.elapsed() > Duration::from_secs(1) => QUIET,
+            // This pod made the beat's write itself, and has just read it.
+            soon if soon < BEAT / 3 && self.last_news > began => soon + BEAT,
+            until => until,
+        };
         Ok(Pause { at_least: AT_LEAST, at_most })
     }
 }

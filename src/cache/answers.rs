@@ -10,6 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::listing::Listing;
 use super::render::{Question, Rendered};
 use crate::time::Time;
 
@@ -40,8 +41,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn new(body: Vec<u8>) -> Self {
-        Self { etag: format!("W/\"{:032x}\"", xxh3_128(&body)).into(), body: body.into() }
+    pub fn new(body: Bytes) -> Self {
+        Self { etag: format!("W/\"{:032x}\"", xxh3_128(&body)).into(), body }
     }
 }
 
@@ -49,6 +50,8 @@ impl Answer {
 struct Slot {
     revision: u64,
     good_until: Time,
+    /// It shares its body with `answer`.
+    listing: Listing,
     answer: Answer,
     compressed: [Option<Bytes>; 2],
 }
@@ -56,7 +59,7 @@ struct Slot {
 impl Slot {
     /// Its bodies, and a generous allowance for its key and its place in the LRU.
     fn bytes(&self) -> usize {
-        1024 + self.answer.body.len() + self.compressed.iter().flatten().map(Bytes::len).sum::<usize>()
+        1024 + self.listing.size() + self.compressed.iter().flatten().map(Bytes::len).sum::<usize>()
     }
 }
 
@@ -99,7 +102,7 @@ impl Answers {
         question: &Question,
         revision: u64,
         now: Time,
-        render: impl FnOnce() -> Rendered,
+        render: impl FnOnce(&Listing) -> Rendered,
     ) -> (Answer, bool) {
         let known = || {
             let mut shelf = self.shelf.lock();
@@ -109,9 +112,11 @@ impl Answers {
         known().unwrap_or_else(|| {
             let _turn = self.turn(&self.rendering, question);
             known().unwrap_or_else(|| {
-                let Rendered { body, good_until } = render();
-                let answer = Answer::new(body);
-                let slot = Slot { revision, good_until, answer: answer.clone(), compressed: Default::default() };
+                let earlier = self.shelf.lock().slots.peek(question).map(|slot| slot.listing.clone());
+                let Rendered { listing, good_until } = render(&earlier.unwrap_or_default());
+                let answer = Answer::new(listing.body.clone());
+                let slot =
+                    Slot { revision, good_until, listing, answer: answer.clone(), compressed: Default::default() };
                 let mut shelf = self.shelf.lock();
                 shelf.bytes += slot.bytes();
                 shelf.bytes -= shelf.slots.put(question.clone(), slot).map_or(0, |old| old.bytes());

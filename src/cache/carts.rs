@@ -5,15 +5,16 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
+use super::packed::PackedCart;
 use super::sum::Totals;
-use crate::event::{Cart, Change, Removal, Rules};
+use crate::event::{Removal, Rules};
 use crate::time::Time;
 
 /// A cart in a tree. The rank settles most comparisons without following the pointer.
 #[derive(Clone)]
 struct Ranked<R> {
     rank: R,
-    cart: Cart,
+    cart: PackedCart,
 }
 
 impl<R: Ord> Ord for Ranked<R> {
@@ -36,8 +37,11 @@ impl<R: Ord> PartialEq for Ranked<R> {
 
 impl<R: Ord> Eq for Ranked<R> {}
 
-type ById = Ranked<()>;
+/// Ranked by the first bytes of its id.
+type ById = Ranked<u64>;
 type ByTime = Ranked<Time>;
+/// In the order of ids too, at half the size: a group's tree is shallow.
+type Member = Ranked<()>;
 
 impl Borrow<[u8]> for ById {
     fn borrow(&self) -> &[u8] {
@@ -45,23 +49,34 @@ impl Borrow<[u8]> for ById {
     }
 }
 
-fn by_id(cart: &Cart) -> ById {
+impl Borrow<[u8]> for Member {
+    fn borrow(&self) -> &[u8] {
+        self.cart.id()
+    }
+}
+
+fn by_id(cart: &PackedCart) -> ById {
+    let first = std::array::from_fn(|at| cart.id().get(at).copied().unwrap_or(0));
+    Ranked { rank: u64::from_be_bytes(first), cart: cart.clone() }
+}
+
+fn member(cart: &PackedCart) -> Member {
     Ranked { rank: (), cart: cart.clone() }
 }
 
-fn by_time(cart: &Cart) -> ByTime {
+fn by_time(cart: &PackedCart) -> ByTime {
     Ranked { rank: cart.updated_at(), cart: cart.clone() }
 }
 
 pub struct Group {
-    carts: BTreeSet<ById>,
+    carts: BTreeSet<Member>,
     pub totals: Totals,
     revision: u64,
 }
 
 impl Group {
     /// In the order of their ids' bytes.
-    pub fn carts(&self) -> impl Iterator<Item = &Cart> + Clone {
+    pub fn carts(&self) -> impl Iterator<Item = &PackedCart> + Clone {
         self.carts.iter().map(|entry| &entry.cart)
     }
 }
@@ -75,8 +90,8 @@ pub enum Reason {
 
 /// What became of one cart. `reason` is why it left any group that it is no longer in.
 pub struct Delta {
-    pub old: Option<Cart>,
-    pub new: Option<Cart>,
+    pub old: Option<PackedCart>,
+    pub new: Option<PackedCart>,
     pub reason: Reason,
 }
 
@@ -92,15 +107,15 @@ pub struct Carts {
 
 impl Carts {
     /// The carts' ids must differ.
-    pub fn new(rules: &Rules, carts: Vec<Cart>) -> Self {
+    pub fn new(rules: &Rules, carts: Vec<PackedCart>) -> Self {
         let (sums, revision) = (rules.sum.len(), fastrand::u64(..1 << 63));
         let by_id: BTreeSet<_> = carts.iter().map(by_id).collect();
         let index = |index| {
-            let mut groups = BTreeMap::<&[u8], (Vec<ById>, Totals)>::new();
+            let mut groups = BTreeMap::<&[u8], (Vec<Member>, Totals)>::new();
             for entry in &by_id {
                 let Some(key) = entry.cart.key(index) else { continue };
                 let (members, totals) = groups.entry(key).or_insert_with(|| (Vec::new(), Totals::new(sums)));
-                members.push(entry.clone());
+                members.push(member(&entry.cart));
                 totals.add(&entry.cart);
             }
             let group =
@@ -108,7 +123,7 @@ impl Carts {
             groups.into_iter().map(|(key, members)| (key.into(), group(members))).collect()
         };
         let indexes = (0..rules.indexes.len()).map(index).collect();
-        let (by_time, bytes) = (carts.iter().map(by_time).collect(), carts.iter().map(Cart::size).sum());
+        let (by_time, bytes) = (carts.iter().map(by_time).collect(), carts.iter().map(PackedCart::size).sum());
         Self { by_id, by_time, indexes, sums, bytes, revision }
     }
 
@@ -117,8 +132,10 @@ impl Carts {
     }
 
     /// The carts' allocations, and an estimate for the trees around them.
-    pub fn bytes(&self) -> usize {
-        self.bytes + self.count() * (size_of::<ByTime>() + size_of::<ById>() * (1 + self.indexes.len())) * 3 / 2
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+            + self.count() * (size_of::<ByTime>() + size_of::<ById>() + size_of::<Member>() * self.indexes.len()) * 3
+                / 2
     }
 
     pub fn oldest(&self) -> Option<Time> {
@@ -129,12 +146,12 @@ impl Carts {
         self.by_time.last().map(|entry| entry.rank)
     }
 
-    pub fn get(&self, id: &[u8]) -> Option<&Cart> {
+    pub fn get(&self, id: &[u8]) -> Option<&PackedCart> {
         self.by_id.get(id).map(|entry| &entry.cart)
     }
 
     /// The carts with ids after `after`, up to and including `last`.
-    pub fn between(&self, after: &[u8], last: Option<&[u8]>) -> impl Iterator<Item = &Cart> {
+    pub fn between(&self, after: &[u8], last: Option<&[u8]>) -> impl Iterator<Item = &PackedCart> {
         let ids = (Bound::Excluded(after), last.map_or(Bound::Unbounded, Bound::Included));
         self.by_id.range::<[u8], _>(ids).map(|entry| &entry.cart)
     }
@@ -153,16 +170,9 @@ impl Carts {
         key.map_or(Some(self.revision), |key| self.group(index, key).map(|group| group.revision))
     }
 
-    /// A state from before `cutoff` removes the cart's earlier state, and is not held itself.
-    pub(super) fn apply(&mut self, change: Change, cutoff: Time) -> Option<Delta> {
-        match change {
-            Change::Remove(id, removal) => self.remove(id.as_bytes(), Reason::Removed(removal)),
-            Change::Upsert(cart) if cart.updated_at() < cutoff => self.remove(cart.id(), Reason::Expired),
-            Change::Upsert(cart) => {
-                let old = self.by_id.replace(by_id(&cart)).map(|entry| entry.cart);
-                Some(self.reindex(Delta { old, new: Some(cart), reason: Reason::Moved }))
-            }
-        }
+    pub(super) fn upsert(&mut self, cart: PackedCart) -> Delta {
+        let old = self.by_id.replace(by_id(&cart)).map(|entry| entry.cart);
+        self.reindex(Delta { old, new: Some(cart), reason: Reason::Moved })
     }
 
     pub(super) fn expire_one(&mut self, cutoff: Time) -> Option<Delta> {
@@ -170,7 +180,7 @@ impl Carts {
         self.remove(oldest.id(), Reason::Expired)
     }
 
-    fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
+    pub(super) fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
         let old = self.by_id.take(id)?.cart;
         Some(self.reindex(Delta { old: Some(old), new: None, reason }))
     }
@@ -199,7 +209,7 @@ impl Carts {
                 };
                 group.revision = self.revision;
                 group.totals.add(cart);
-                if let Some(replaced) = group.carts.replace(by_id(cart)) {
+                if let Some(replaced) = group.carts.replace(member(cart)) {
                     group.totals.subtract(&replaced.cart);
                     continue;
                 }

@@ -2,6 +2,8 @@
 
 mod answers;
 mod carts;
+mod listing;
+mod packed;
 mod render;
 mod sum;
 mod watch;
@@ -12,7 +14,10 @@ use std::time::{Duration, Instant};
 pub use answers::{Answer, Answers, Encoding};
 use bytes::Bytes;
 pub use carts::Carts;
-use carts::Delta;
+use carts::{Delta, Reason};
+use listing::Listing;
+pub use packed::PackedCart;
+use packed::Packer;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use render::{Names, Question, Shape};
 use watch::Watchers;
@@ -55,6 +60,7 @@ struct Held {
 
 pub struct Cache {
     held: RwLock<Held>,
+    packer: Mutex<Packer>,
     watchers: Mutex<Watchers>,
     pub answers: Answers,
     pub names: Arc<Names>,
@@ -65,6 +71,7 @@ impl Cache {
     pub fn new(rules: &Rules, list_name: &str, window: Duration) -> Self {
         Self {
             held: RwLock::new(Held { carts: Carts::new(rules, Vec::new()), freshness: None, newest_event: Time(0) }),
+            packer: Mutex::default(),
             watchers: Mutex::default(),
             answers: Answers::new(64 << 20),
             names: Arc::new(Names::new(rules, list_name)),
@@ -89,12 +96,32 @@ impl Cache {
         self.held.read().freshness.clone()
     }
 
-    /// Applies changes in the order that the store made them.
-    pub fn apply(&self, changes: Vec<Change>, now: Time) {
-        let mut changes = changes.into_iter();
-        while changes.len() > 0 {
+    pub fn pack(&self, cart: &Cart) -> PackedCart {
+        self.packer.lock().pack(cart)
+    }
+
+    /// Applies changes in the order that the store made them. A state from before the window
+    /// removes the cart's earlier state, and is not held itself.
+    pub fn apply(&self, changes: &[Change], now: Time) {
+        enum Step<'a> {
+            Upsert(PackedCart),
+            Remove(&'a [u8], Reason),
+        }
+        for chunk in changes.chunks(CHUNK) {
+            // Packed first, so that readers do not wait for that.
+            let steps = Vec::from_iter(chunk.iter().map(|change| match change {
+                Change::Remove(id, removal) => Step::Remove(id.as_bytes(), Reason::Removed(*removal)),
+                Change::Upsert(cart) if cart.updated_at() < now - self.window => {
+                    Step::Remove(cart.id(), Reason::Expired)
+                }
+                Change::Upsert(cart) => Step::Upsert(self.pack(cart)),
+            }));
             self.change(|carts| {
-                changes.by_ref().take(CHUNK).filter_map(|change| carts.apply(change, now - self.window)).collect()
+                let take = |step| match step {
+                    Step::Upsert(cart) => Some(carts.upsert(cart)),
+                    Step::Remove(id, reason) => carts.remove(id, reason),
+                };
+                steps.into_iter().filter_map(take).collect()
             });
         }
     }
@@ -154,6 +181,11 @@ impl View<'_> {
         &self.held.carts
     }
 
+    /// An estimate of the memory that the carts take.
+    pub fn bytes(&self) -> usize {
+        self.carts().bytes() + self.cache.packer.lock().bytes()
+    }
+
     pub fn freshness(&self) -> Option<&Freshness> {
         self.held.freshness.as_ref()
     }
@@ -162,7 +194,7 @@ impl View<'_> {
         self.held.newest_event
     }
 
-    pub fn cart(&self, id: &str, within: Option<Duration>) -> Option<&Cart> {
+    pub fn cart(&self, id: &str, within: Option<Duration>) -> Option<&PackedCart> {
         self.carts()
             .get(id.as_bytes())
             .filter(|cart| within.is_none_or(|within| cart.updated_at() >= self.now - within))
@@ -170,11 +202,11 @@ impl View<'_> {
 
     /// The answer, and whether it was already rendered.
     pub fn answer(&self, question: &Question) -> (Answer, bool) {
-        let render = || self.cache.names.render(self.carts(), question, self.now);
+        let render = |earlier: &Listing| self.cache.names.render(self.carts(), question, self.now, earlier);
         match self.carts().revision(question.index, question.key.as_deref()) {
             Some(revision) => self.cache.answers.rendered(question, revision, self.now, render),
             // Anyone can make up keys, and their answers would push out the real ones.
-            None => (Answer::new(render().body), false),
+            None => (Answer::new(render(&Listing::default()).listing.body), false),
         }
     }
 

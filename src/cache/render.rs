@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use super::carts::{Carts, Group};
+use super::listing::Listing;
+use super::packed::PackedCart;
 use super::sum::Totals;
-use crate::event::{Cart, Rules, quote};
+use crate::event::{Rules, quote};
 use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +26,7 @@ pub struct Question {
 }
 
 pub struct Rendered {
-    pub body: Vec<u8>,
+    pub listing: Listing,
     /// The last moment before one of its carts leaves the question's `within`.
     pub good_until: Time,
 }
@@ -47,42 +49,33 @@ impl Names {
         }
     }
 
-    pub(super) fn render(&self, carts: &Carts, question: &Question, now: Time) -> Rendered {
+    /// `earlier` is the last answer to the question, or an empty one.
+    pub(super) fn render(&self, carts: &Carts, question: &Question, now: Time, earlier: &Listing) -> Rendered {
         let index = question.index;
         let mut within = Within { span: question.within, now, good_until: Time::MAX };
         let group = |key: &str| carts.group(index, key);
-        let body = match (&question.key, question.shape) {
+        let listing = match (&question.key, question.shape) {
             (Some(key), Shape::List) => {
                 let members: Vec<_> =
                     group(key).into_iter().flat_map(Group::carts).filter(|cart| within.admits(cart)).collect();
-                self.list(index, key.as_bytes(), &members)
+                self.list(index, key.as_bytes(), &members, earlier)
             }
             (Some(key), Shape::Count) => {
-                self.count(index, key.as_bytes(), &within.totals(group(key), self.sums.len())).into_bytes()
+                self.count(index, key.as_bytes(), &within.totals(group(key), self.sums.len())).into()
             }
             (None, _) => {
                 let totals = carts.groups(index).map(|(key, group)| (key, within.totals(Some(group), self.sums.len())));
                 let counts =
                     totals.filter(|(_, totals)| totals.count > 0).map(|(key, totals)| self.count(index, key, &totals));
-                format!(r#"{{"groups":[{}]}}"#, counts.collect::<Vec<_>>().join(",")).into_bytes()
+                format!(r#"{{"groups":[{}]}}"#, counts.collect::<Vec<_>>().join(",")).into()
             }
         };
-        Rendered { body, good_until: within.good_until }
+        Rendered { listing, good_until: within.good_until }
     }
 
-    pub(super) fn list(&self, index: usize, key: &[u8], carts: &[&Cart]) -> Vec<u8> {
+    pub(super) fn list(&self, index: usize, key: &[u8], carts: &[&PackedCart], earlier: &Listing) -> Listing {
         let head = format!(r#"{{{}:{},"count":{},{}:["#, self.indexes[index], quote(key), carts.len(), self.list);
-        let mut body =
-            Vec::with_capacity(head.len() + carts.iter().map(|cart| cart.json().len() + 1).sum::<usize>() + 2);
-        body.extend_from_slice(head.as_bytes());
-        for (nth, cart) in carts.iter().enumerate() {
-            if nth > 0 {
-                body.push(b',');
-            }
-            body.extend_from_slice(cart.json());
-        }
-        body.extend_from_slice(b"]}");
-        body
+        Listing::new(&head, carts, earlier)
     }
 
     fn count(&self, index: usize, key: &[u8], totals: &Totals) -> String {
@@ -99,7 +92,7 @@ struct Within {
 }
 
 impl Within {
-    fn admits(&mut self, cart: &Cart) -> bool {
+    fn admits(&mut self, cart: &PackedCart) -> bool {
         let leaves = self.span.map_or(Time::MAX, |span| cart.updated_at() + span);
         if leaves >= self.now {
             self.good_until = self.good_until.min(leaves);

@@ -4,7 +4,8 @@ use std::fmt;
 
 use ethnum::I256;
 
-use crate::event::{Cart, Decimal};
+use super::packed::PackedCart;
+use crate::event::Decimal;
 
 #[derive(Clone, Default)]
 pub struct Sum {
@@ -38,15 +39,15 @@ impl Totals {
         Self { count: 0, sums: vec![Sum::default(); sums] }
     }
 
-    pub fn add(&mut self, cart: &Cart) {
+    pub fn add(&mut self, cart: &PackedCart) {
         self.shift(cart, 1);
     }
 
-    pub fn subtract(&mut self, cart: &Cart) {
+    pub fn subtract(&mut self, cart: &PackedCart) {
         self.shift(cart, -1);
     }
 
-    fn shift(&mut self, cart: &Cart, sign: i32) {
+    fn shift(&mut self, cart: &PackedCart, sign: i32) {
         self.count += i64::from(sign);
         for (field, sum) in self.sums.iter_mut().enumerate() {
             if let Some(value) = cart.sum(field).and_then(Decimal::parse) {

@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::carts::{Carts, Delta, Reason};
+use super::listing::Listing;
+use super::packed::PackedCart;
 use super::render::Names;
-use crate::event::{Cart, Removal, quote};
+use crate::event::{Removal, quote};
 
 /// A watcher is far behind once it has left this much unread, and for this long.
 const MAX_UNREAD_BYTES: usize = 2 << 20;
@@ -115,7 +117,7 @@ impl Watchers {
                     }
                 }
                 if let Some((cart, key)) = new {
-                    [key, ALL].into_iter().for_each(|key| add(key, "upsert", &|| cart.json().to_vec()));
+                    [key, ALL].into_iter().for_each(|key| add(key, "upsert", &|| cart.json()));
                 }
             }
             let now = Instant::now();
@@ -127,7 +129,7 @@ impl Watchers {
     }
 }
 
-fn removal(names: &Names, cart: &Cart, reason: Reason) -> Vec<u8> {
+fn removal(names: &Names, cart: &PackedCart, reason: Reason) -> Vec<u8> {
     let reason = match reason {
         Reason::Removed(Removal::Deleted) => "deleted",
         Reason::Removed(Removal::Filtered) => "filtered",
@@ -147,7 +149,7 @@ pub struct Watch {
     names: Arc<Names>,
     index: usize,
     /// Rendered one at a time, as the client takes them.
-    snapshots: VecDeque<(Vec<u8>, Vec<Cart>)>,
+    snapshots: VecDeque<(Vec<u8>, Vec<PackedCart>)>,
     owes_synced: bool,
     outbox: Arc<Outbox>,
 }
@@ -163,7 +165,8 @@ impl Watch {
     pub fn next_opening(&mut self) -> Option<Bytes> {
         match self.snapshots.pop_front() {
             Some((key, carts)) => {
-                Some(Self::frame("snapshot", &self.names.list(self.index, &key, &Vec::from_iter(&carts))))
+                let listing = self.names.list(self.index, &key, &Vec::from_iter(&carts), &Listing::default());
+                Some(Self::frame("snapshot", &listing.body))
             }
             None => std::mem::take(&mut self.owes_synced).then(|| Self::frame("synced", b"{}")),
         }

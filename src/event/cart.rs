@@ -28,9 +28,12 @@ fn length_at(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
 }
 
+fn value_count([keys, sums]: [u8; 2]) -> usize {
+    1 + usize::from(keys) + usize::from(sums)
+}
+
 fn json_start(bytes: &[u8]) -> Option<usize> {
-    let [keys, sums] = *bytes.first_chunk()?;
-    Some(COUNTS + SPAN * (1 + usize::from(keys) + usize::from(sums)) + 4)
+    Some(COUNTS + SPAN * value_count(*bytes.first_chunk()?) + 4)
 }
 
 fn json_of(bytes: &[u8]) -> Option<&[u8]> {
@@ -54,12 +57,22 @@ fn find(json: &[u8], value: &[u8]) -> Option<usize> {
 impl Cart {
     /// Takes at most 255 keys and 255 sums, each below 64 KiB.
     pub fn new(id: &str, updated_at: Time, keys: &[Option<&str>], sums: &[Option<&str>], json: &str) -> Self {
-        let mut bytes = Vec::with_capacity(COUNTS + SPAN * (1 + keys.len() + sums.len()) + 4 + json.len());
+        let values = [id].into_iter().chain(keys.iter().chain(sums).map(|value| value.unwrap_or("")));
+        Self::from_values(updated_at, [keys.len() as u8, sums.len() as u8], values.map(str::as_bytes), json.as_bytes())
+    }
+
+    /// Takes as many of `values` as the `counts` of keys and sums call for.
+    pub fn from_values<'a>(
+        updated_at: Time,
+        counts: [u8; 2],
+        values: impl Iterator<Item = &'a [u8]>,
+        json: &[u8],
+    ) -> Self {
+        let mut bytes = Vec::with_capacity(COUNTS + SPAN * value_count(counts) + 4 + json.len());
         let mut tail = Vec::<u8>::new();
-        bytes.extend([keys.len() as u8, sums.len() as u8]);
-        for value in [Some(id)].iter().chain(keys).chain(sums) {
-            let value = value.unwrap_or("").as_bytes();
-            let start = find(json.as_bytes(), value).unwrap_or_else(|| {
+        bytes.extend(counts);
+        for value in values.take(value_count(counts)) {
+            let start = find(json, value).unwrap_or_else(|| {
                 tail.extend(value);
                 json.len() + tail.len() - value.len()
             });
@@ -67,14 +80,14 @@ impl Cart {
             bytes.extend((value.len() as u16).to_le_bytes());
         }
         bytes.extend((json.len() as u32).to_le_bytes());
-        bytes.extend(json.as_bytes());
+        bytes.extend(json);
         bytes.extend(tail);
         Self(ThinArc::from_header_and_slice(updated_at, &bytes))
     }
 
     fn checked(updated_at: Time, bytes: &[u8]) -> Option<Self> {
         json_of(bytes)?;
-        (0..=usize::from(bytes[0]) + usize::from(bytes[1])).try_for_each(|nth| value_of(bytes, nth).map(drop))?;
+        (0..value_count(*bytes.first_chunk()?)).try_for_each(|nth| value_of(bytes, nth).map(drop))?;
         Some(Self(ThinArc::from_header_and_slice(updated_at, bytes)))
     }
 
@@ -84,6 +97,16 @@ impl Cart {
 
     fn value(&self, nth: usize) -> Option<&[u8]> {
         value_of(self.bytes(), nth).filter(|value| !value.is_empty())
+    }
+
+    /// How many keys and how many sums it has.
+    pub fn counts(&self) -> [u8; 2] {
+        [self.bytes()[0], self.bytes()[1]]
+    }
+
+    /// The id, each key and each sum. One that is absent is empty.
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        (0..value_count(self.counts())).map(|nth| self.value(nth).unwrap_or_default())
     }
 
     pub fn id(&self) -> &[u8] {
@@ -103,11 +126,6 @@ impl Cart {
         (0..self.bytes()[0].into()).map(|index| self.key(index))
     }
 
-    /// The text of the sum field at this place of the rules.
-    pub fn sum(&self, field: usize) -> Option<&[u8]> {
-        self.value(1 + usize::from(self.bytes()[0]) + field)
-    }
-
     /// One line of UTF-8.
     pub fn json(&self) -> &[u8] {
         json_of(self.bytes()).unwrap_or_default()
@@ -116,11 +134,6 @@ impl Cart {
     /// Stored beside the cart, so the function is part of the stored format.
     pub fn digest(&self) -> i64 {
         xxh3_64_with_seed(self.bytes(), self.updated_at().0.cast_unsigned()).cast_signed()
-    }
-
-    /// The bytes of its allocation.
-    pub fn size(&self) -> usize {
-        3 * size_of::<u64>() + self.bytes().len()
     }
 }
 

@@ -39,7 +39,7 @@ pub fn metrics(shared: &Shared) -> Result<HttpResponse, Problem> {
         let view = shared.cache.view(shared.clock.now());
         metrics.last_event.set(view.newest_event().seconds());
         metrics.cache_entries.set(view.carts().count() as i64);
-        metrics.cache_bytes.set(view.carts().bytes() as i64);
+        metrics.cache_bytes.set(view.bytes() as i64);
     }
     let pool = shared.database.pool_status();
     for (state, count) in

@@ -39,7 +39,7 @@ pub async fn by_id(
 ) -> Result<HttpResponse, Problem> {
     let id = params.key.unwrap_or_default();
     match read_fresh(shared, arrived, params.max_staleness, |view| view.cart(&id, params.within).cloned()).await? {
-        (Some(cart), freshness) => respond(shared, request, None, Answer::new(cart.json().to_vec()), freshness).await,
+        (Some(cart), freshness) => respond(shared, request, None, Answer::new(cart.json().into()), freshness).await,
         (None, freshness) => {
             Err(Problem::new(StatusCode::NOT_FOUND, "nothing active has that id")
                 .with(AS_OF, freshness.as_of.to_string()))

@@ -101,7 +101,7 @@ fn stages(shared: &Shared, status: Option<&Status>) -> Value {
             "Cache",
             metrics.cache_changes.get(),
             "changes/s",
-            format!("{:.1} MB", shared.cache.view(shared.clock.now()).carts().bytes() as f64 / 1e6),
+            format!("{:.1} MB", shared.cache.view(shared.clock.now()).bytes() as f64 / 1e6),
         ),
         (
             "HTTP",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cart_replica::cache::{Cache, Carts, Encoding, Question, Shape, Subject, Watch};
-use cart_replica::event::{Change, Entry};
+use cart_replica::event::{Cart, Change, Entry};
 use cart_replica::time::Time;
 use fastrand::Rng;
 use futures_util::FutureExt;
@@ -68,7 +68,7 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
                 entry.apply(&decoder.decode(sent.source, &sent.record(), now).unwrap().unwrap().statement);
                 entry.change(&sent.id)
             };
-            cache.apply(history[done - 8..done].iter().map(change).collect(), now);
+            cache.apply(&Vec::from_iter(history[done - 8..done].iter().map(change)), now);
             now = now + Duration::from_millis(rng.u64(..800));
             let key = rng.choice([None, Some("w0"), Some("w1")]).unwrap();
             watches.push((
@@ -107,10 +107,8 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
         }
 
         let loaded = Cache::new(decoder.rules(), "carts", WINDOW);
-        loaded.replace(
-            Carts::new(decoder.rules(), entries.values().filter_map(|entry| entry.served().ok().cloned()).collect()),
-            None,
-        );
+        let carts = entries.values().filter_map(|entry| Some(loaded.pack(entry.served().ok()?)));
+        loaded.replace(Carts::new(decoder.rules(), carts.collect()), None);
         for question in [question(Shape::Count, index, None, None), question(Shape::List, index, Some("w0"), None)] {
             assert_eq!(ask(&loaded, now, &question), ask(&cache, now, &question), "seed {seed}");
         }
@@ -136,7 +134,7 @@ fn sums_are_exact_at_both_ends_of_their_range() {
             .iter()
             .enumerate()
             .map(|(id, total)| upsert(SUM, &with(cart(&id.to_string(), 1, "w"), &format!(r#""total":{total}"#))));
-        cache.apply(carts.collect(), Time::system());
+        cache.apply(&Vec::from_iter(carts), Time::system());
         let wanted = format!(r#"{{"warehouse_id":"w","count":{},"sum":{{"total":{sum}}}}}"#, totals.len());
         assert_eq!(ask(&cache, Time::system(), &question(Shape::Count, 0, Some("w"), None)), wanted);
     }
@@ -146,10 +144,10 @@ fn sums_are_exact_at_both_ends_of_their_range() {
 fn a_cart_is_active_up_to_the_very_end_of_the_window() {
     let (cache, written) =
         (Cache::new(decoder("").rules(), "carts", WINDOW), Time::from_millis(Time::system().millis()));
-    cache.apply(vec![upsert("", &cart_at("c1", 1, "w1", written))], written);
+    cache.apply(&[upsert("", &cart_at("c1", 1, "w1", written))], written);
     assert!(cache.view(written + WINDOW).cart("c1", None).is_some());
     assert!(cache.view(written + WINDOW + Duration::from_nanos(1)).cart("c1", None).is_none());
-    assert_eq!(cache.view(written).carts().bytes(), 0);
+    assert_eq!(cache.view(written).bytes(), 0);
 }
 
 #[test]
@@ -164,11 +162,11 @@ fn an_answer_is_rendered_and_compressed_once_for_each_state_of_its_group() {
             cache.answers.compress(&question, &answer, Encoding::Zstd),
         ]
     };
-    cache.apply(vec![upsert("", &cart("c1", 1, "w1"))], now);
+    cache.apply(&[upsert("", &cart("c1", 1, "w1"))], now);
     let first = bodies();
-    cache.apply(vec![upsert("", &cart("c2", 1, "w2"))], now);
+    cache.apply(&[upsert("", &cart("c2", 1, "w2"))], now);
     assert_eq!(bodies().map(|body| body.as_ptr()), first.clone().map(|body| body.as_ptr()));
-    cache.apply(vec![upsert("", &cart("c1", 2, "w1"))], now);
+    cache.apply(&[upsert("", &cart("c1", 2, "w1"))], now);
     assert!(bodies().iter().zip(&first).all(|(new, old)| new != old));
 }
 
@@ -176,7 +174,7 @@ fn an_answer_is_rendered_and_compressed_once_for_each_state_of_its_group() {
 fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
     let (cache, now) = (Cache::new(decoder("").rules(), "carts", WINDOW), Time::system());
     let large = posted(0, &with(cart("c1", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(3 << 20))));
-    cache.apply(vec![Change::Upsert(large.state().unwrap().cart().unwrap().clone())], now);
+    cache.apply(&[Change::Upsert(large.state().unwrap().cart().unwrap().clone())], now);
     let was_rendered = |within| cache.view(now).answer(&question(Shape::List, 0, Some("w1"), Some(seconds(within)))).1;
     for within in 101..130 {
         assert!(!was_rendered(within));
@@ -184,4 +182,73 @@ fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
         assert!(cache.answers.bytes() <= 64 << 20);
     }
     assert!(was_rendered(129) && !was_rendered(101));
+}
+
+#[test]
+fn a_packed_cart_gives_back_every_byte_whatever_its_text() {
+    let cache = Cache::new(decoder("").rules(), "carts", WINDOW);
+    let long = ["x".repeat(254), "y".repeat(255), "z".repeat(70_000)];
+    let pieces =
+        ["\"", "\":", ":", ",", "{", "}", "[", "]", "\\", "\"name\":", "c-100", "7", "é", &long[0], &long[1], &long[2]];
+    for seed in 0..2000 {
+        let rng = &mut Rng::with_seed(seed);
+        let json: String = (0..rng.usize(..24)).map(|_| rng.choice(pieces).unwrap()).collect();
+        let [keys, sums] = [(); 2].map(|()| {
+            let count = rng.choice([0, 1, 2, 255]).unwrap();
+            Vec::from_iter((0..count).map(|_| rng.choice([None, Some("7"), Some("c-100"), Some(&long[1])]).unwrap()))
+        });
+        let cart = Cart::new("c-100", Time(rng.i64(..)), &keys, &sums, &json);
+        let packed = cache.pack(&cart);
+        assert!(packed.json() == json.as_bytes() && packed.json_len() == json.len(), "seed {seed}");
+        assert!(packed.unpack() == cart, "seed {seed}");
+        assert!((0..keys.len()).all(|index| packed.key(index) == keys[index].map(str::as_bytes)), "seed {seed}");
+        assert!((0..sums.len()).all(|field| packed.sum(field) == sums[field].map(str::as_bytes)), "seed {seed}");
+    }
+}
+
+#[test]
+fn carts_share_the_names_of_their_members_and_names_of_their_own_go_with_them() {
+    let (cache, now) = (Cache::new(decoder("").rules(), "carts", WINDOW), Time::system());
+    let bytes_with = |name: &dyn Fn(usize) -> String| {
+        let cart =
+            |id: usize| posted(0, &with(cart(&id.to_string(), 1, "w1"), &format!(r#""{:x>1000}":{id}"#, name(id))));
+        let carts = (0..100).map(|id| Change::Upsert(cart(id).state().unwrap().cart().unwrap().clone()));
+        cache.apply(&Vec::from_iter(carts), now);
+        cache.view(now).bytes()
+    };
+    let shared = bytes_with(&|_| String::new());
+    assert!(shared < 20_000, "{shared}");
+    assert!(bytes_with(&|id| id.to_string()) > 100_000);
+    assert_eq!(bytes_with(&|_| String::new()), shared);
+}
+
+#[test]
+fn ids_that_start_alike_are_found_and_listed_in_the_order_of_their_bytes() {
+    let (cache, now) = (Cache::new(decoder("").rules(), "carts", WINDOW), Time::system());
+    let ids = ["cart", "cart-000", "cart-0000", "cart-00001", "cart-0001", "cart-001", "carz", "cé", "d"];
+    cache.apply(&Vec::from_iter(ids.iter().rev().map(|id| upsert("", &cart(id, 1, "w1")))), now);
+    let view = cache.view(now);
+    assert!(ids.iter().all(|id| view.cart(id, None).is_some_and(|cart| cart.id() == id.as_bytes())));
+    assert!(view.carts().between(b"", None).map(|cart| cart.id()).eq(ids.map(str::as_bytes)));
+}
+
+#[test]
+fn a_list_is_right_after_a_reload_and_after_the_clock_steps_back() {
+    let (decoder, now) = (decoder(""), Time::system());
+    let (cache, recent) =
+        (Cache::new(decoder.rules(), "carts", WINDOW), question(Shape::List, 0, Some("w1"), Some(seconds(60))));
+    let sent = [("a", 10), ("b", 100), ("c", 10)].map(|(id, age)| cart_at(id, 1, "w1", now - seconds(age)));
+    let list =
+        |carts: &[&str]| format!(r#"{{"warehouse_id":"w1","count":{},"carts":[{}]}}"#, carts.len(), carts.join(","));
+    cache.apply(&sent.each_ref().map(|json| upsert("", json)), now);
+    assert_eq!(ask(&cache, now, &recent), list(&[&sent[0], &sent[2]]));
+
+    let later = cart_at("d", 1, "w1", now);
+    cache.apply(&[upsert("", &later)], now);
+    assert_eq!(ask(&cache, now - seconds(50), &recent), list(&[&sent[0], &sent[1], &sent[2], &later]));
+
+    let restored = cart_at("e", 1, "w1", now);
+    let Change::Upsert(cart) = upsert("", &restored) else { unreachable!() };
+    cache.replace(Carts::new(decoder.rules(), vec![cache.pack(&cart)]), None);
+    assert_eq!(ask(&cache, now, &recent), list(&[&restored]));
 }
