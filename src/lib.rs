@@ -13,6 +13,7 @@ pub mod demo;
 pub mod event;
 pub mod http;
 pub mod kafka;
+mod memory;
 pub mod metrics;
 pub mod pod;
 pub mod postgres;

@@ -15,9 +15,9 @@ use crate::actors::{
     Child, Collector, Enqueuer, Monitor, Partitions, Prober, Refresher, Shared, Supervisor, Sweeper, Worker, Writer,
 };
 use crate::config::Config;
-use crate::http;
 use crate::postgres::queue::{self, Holder};
 use crate::postgres::{self, Mode};
+use crate::{http, memory};
 
 /// How long a pod goes on serving after `/readyz` fails, for load balancers to notice.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -57,7 +57,12 @@ impl Pod {
 
         // Each stage that computes has its own thread. Those that only wait share this one.
         let (bells, no_bell, here) = (&shared.bells, &Arc::default(), &Arbiter::current());
-        let thread = || Arbiter::new().handle();
+        let thread = || {
+            let thread = Arbiter::new().handle();
+            thread.spawn(memory::hand_in());
+            thread
+        };
+        here.spawn(memory::give_back());
 
         let refresher = Supervisor::new(&shared, &bells.refresher);
         let pulse = refresher.pulse();

@@ -27,10 +27,12 @@ pub use routes::{Kind, Route, routes};
 
 use crate::actors::Shared;
 use crate::cache::Shape;
+use crate::memory;
 
 pub fn serve(shared: Arc<Shared>, listener: TcpListener) -> std::io::Result<Server> {
     let intake = Arc::new(events::Intake::default());
     let app = move || {
+        actix::spawn(memory::hand_in());
         let handler = |route: Option<Route>| {
             let endpoint = Rc::new(Endpoint::new(shared.clone(), intake.clone(), route));
             web::to(move |request: HttpRequest, body: web::Payload| endpoint.clone().handle(request, body))
