@@ -19,6 +19,13 @@ fn damaged(error: impl ToString) -> BlobError {
     BlobError::Damaged(error.to_string())
 }
 
+/// Higher levels gain about a fiftieth. Ids and numbers are full of short matches that cost more than they save.
+fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut compressor = zstd::bulk::Compressor::new(1)?;
+    compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(6))?;
+    compressor.compress(bytes)
+}
+
 pub trait Blob: Serialize + DeserializeOwned {
     const FORMAT: u8;
     const COMPRESSED: bool;
@@ -26,9 +33,7 @@ pub trait Blob: Serialize + DeserializeOwned {
     fn to_blob(&self) -> Vec<u8> {
         let mut blob = postcard::to_extend(self, vec![Self::FORMAT]).expect("stored types have known lengths");
         if Self::COMPRESSED {
-            // Blobs are small only while traffic is light, and then there is time to try harder.
-            let level = if blob.len() < 32 << 10 { 6 } else { 1 };
-            let frame = zstd::bulk::compress(&blob[1..], level).expect("compressing in memory cannot fail");
+            let frame = compress(&blob[1..]).expect("compressing in memory cannot fail");
             blob.splice(1.., frame);
         }
         blob

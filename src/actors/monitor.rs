@@ -62,6 +62,7 @@ impl Job for Monitor {
     const NAME: &str = "monitor";
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
+        self.shared.database.close_idle();
         let tx = self.shared.database.begin(Mode::Lazy).await?;
         let (ledger, backlog, dead_letters) = tokio::try_join!(
             ledger::read(&tx, self.shared.config.topic()),

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError};
+use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError, QueueMode};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio_postgres::error::SqlState;
@@ -68,7 +68,8 @@ impl Database {
         }
         let manager = Manager::from_connect(config, Connector::new(&settings.url)?, ManagerConfig::default());
         Ok(Self {
-            pool: Pool::builder(manager).max_size(settings.pool_size).build()?,
+            // The session that was used last is the one still in the processor's caches.
+            pool: Pool::builder(manager).max_size(settings.pool_size).queue_mode(QueueMode::Lifo).build()?,
             schema: settings.schema.clone(),
             rules: rules.clone(),
             access,
@@ -80,6 +81,11 @@ impl Database {
 
     pub fn pool_status(&self) -> deadpool_postgres::Status {
         self.pool.status()
+    }
+
+    /// A firewall may silently drop a connection that has been idle for minutes.
+    pub fn close_idle(&self) {
+        self.pool.retain(|_, connection| connection.last_used() < Duration::from_secs(60));
     }
 
     /// If the database is not the one last seen (it is new, restarted, restored or emptied), this

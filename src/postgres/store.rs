@@ -151,7 +151,9 @@ pub async fn write(tx: &Tx<'_>, mut events: Vec<Event>, newest: Time) -> Result<
         }
     }
 
-    let changes: Vec<Change> = changes.into_iter().flatten().collect();
+    let mut changes: Vec<Change> = changes.into_iter().flatten().collect();
+    // Each is for another cart, so their order is free, and carts of one length compress better side by side.
+    changes.sort_by_cached_key(|change| if let Change::Upsert(cart) = change { cart.json().len() } else { 0 });
     if !changes.is_empty() {
         feed::append(tx, &News { newest, changes }).await?;
     }
