@@ -24,7 +24,7 @@ pub fn start(replica: &Replica, pods: usize) -> (Vec<Pod>, f64) {
 
 /// Its resident bytes, once the allocator has had time to give back what starting up took.
 fn resting_memory(stage: &Stage, pod: &Pod) -> f64 {
-    std::thread::sleep(stage.plan.beat * 3);
+    std::thread::sleep(stage.plan.beat * 4);
     pod.process.memory_bytes("VmRSS") as f64
 }
 
@@ -45,6 +45,7 @@ pub fn one_pod(stage: &Stage, shop: &Shop, size: &str, figures: &mut Figures) {
         add("Postgres and pod CPU an event", "µs", (postgres + pod) / events * 1e6);
         add("A pod's peak memory in the backlog", "MB", pods[0].process.memory_bytes("VmHWM") as f64 / 1e6);
         shop.check(&pods[0]);
+        add("A pod's memory after the backlog", "MB", resting_memory(stage, &pods[0]) / 1e6);
         let stored = replica.sql().number("SELECT pg_total_relation_size('carts')");
         add("Store for a cart", "B", stored as f64 / workload.carts.len() as f64);
 

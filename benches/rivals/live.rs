@@ -89,16 +89,21 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     // The pod has its core to itself, as it would have its machine.
     let elsewhere = [stage.postmaster(), stage.broker.pid()].map(|server| Pinned::new(server, Core::Client));
     wait_for_balance(&pods);
-    for _ in runs.clone() {
-        let reads = || throughput(pods[0].port, &all, Framing::Http, beat * 4);
-        figures.add("Reads over all warehouses, no events", "/s", reads());
-        figures.add(
-            "Reads over all warehouses, 2,000 events a second",
-            "/s",
-            on(Core::Client, || while_arriving(shop, 2000, reads)),
-        );
-        check(shop, &pods);
-    }
+    let reads = |duration| {
+        // Unmeasured, while the pipeline fills or empties.
+        throughput(pods[0].port, &all, Framing::Http, duration / 2);
+        throughput(pods[0].port, &all, Framing::Http, duration * 2)
+    };
+    let mut with_events = |duration| on(Core::Client, || while_arriving(shop, 2000, || reads(duration)));
+    stage.plan.compare(
+        figures,
+        "/s",
+        [
+            ("Reads over all warehouses, no events", &mut |duration| reads(duration)),
+            ("Reads over all warehouses, 2,000 events a second", &mut with_events),
+        ],
+    );
+    check(shop, &pods);
     drop((pods, elsewhere));
 
     println!("Postgres's load at 1,000 events a second");

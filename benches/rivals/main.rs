@@ -5,6 +5,7 @@
 mod support;
 
 mod backlog;
+mod bare;
 mod client;
 mod figures;
 mod live;
@@ -73,7 +74,7 @@ fn main() {
     }
     if wanted(Part::Rivals) {
         backlog::streams(&stage, &shop, figures);
-        reads::streams(&stage, &shop, figures);
+        reads::streams_memory(&stage, &shop, figures);
     }
     if wanted(Part::Reads) {
         reads::one_warehouse(&stage, &shop, figures);

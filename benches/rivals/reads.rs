@@ -3,10 +3,12 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
 use crate::backlog::{AMPLE_HEAP_MIB, fill_bare_table, start};
+use crate::bare;
 use crate::client::{Framing, http, mean_latency, throughput};
 use crate::figures::Figures;
 use crate::machine::{Core, Pinned, on};
@@ -16,7 +18,7 @@ use crate::support::process::Process;
 use crate::support::{eventually, port};
 
 pub fn one_warehouse(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    let (workload, folder, duration) = (&shop.workload, TempDir::new().unwrap(), stage.plan.beat * 3);
+    let (workload, folder) = (&shop.workload, TempDir::new().unwrap());
     let warehouse = workload.typical();
     println!(
         "Reads of a warehouse with {} carts, {} B",
@@ -30,16 +32,32 @@ pub fn one_warehouse(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     shop.check(&pod);
     let script = prepare_postgres(stage, shop, &folder);
 
-    let request = http(&[workload.path(warehouse)]);
-    for _ in 0..stage.plan.runs {
-        figures.add("Reads, cart-replica", "/s", throughput(pod.port, &request, Framing::Http, duration));
-        figures.add("Reads, nginx", "/s", throughput(nginx, &request, Framing::Http, duration));
-        figures.add("Reads, Redis", "/s", throughput(redis, std::slice::from_ref(&hvals), reply, duration));
-        figures.add("Reads, Postgres", "/s", pgbench(stage, &script));
-    }
-    for _ in 0..stage.plan.runs {
-        figures.add("Mean latency, nginx", "µs", 1e6 * mean_latency(nginx, &request, duration));
-    }
+    let streams = warm_streams(stage, shop, AMPLE_HEAP_MIB).unwrap();
+    let bare = Client::at(on(Core::Server, || bare::serve(&workload.answer(warehouse))));
+    assert!(bare.get("/").text() == workload.answer(warehouse));
+
+    let (one, all) = (&http(&[workload.path(warehouse)]), &http(&workload.paths()));
+    let reads = |port, requests| move |duration| throughput(port, requests, Framing::Http, duration);
+    stage.plan.compare(
+        figures,
+        "/s",
+        [
+            ("Reads, cart-replica", &mut reads(pod.port, one)),
+            ("Reads, bare loop", &mut reads(bare.port, one)),
+            ("Reads, nginx", &mut reads(nginx, one)),
+            ("Reads, Kafka Streams", &mut reads(streams.client.port, one)),
+            ("Reads, Redis", &mut |duration| throughput(redis, std::slice::from_ref(&hvals), reply, duration)),
+            ("Reads, Postgres", &mut |duration| pgbench(stage, &script, duration)),
+            ("Reads over all warehouses, cart-replica", &mut reads(pod.port, all)),
+            ("Reads over all warehouses, Kafka Streams", &mut reads(streams.client.port, all)),
+        ],
+    );
+    let latency = |port| move |duration| 1e6 * mean_latency(port, one, duration);
+    stage.plan.compare(
+        figures,
+        "µs",
+        [("Mean latency, bare loop", &mut latency(bare.port)), ("Mean latency, nginx", &mut latency(nginx))],
+    );
     stage.sql().run("DROP TABLE bare");
 }
 
@@ -120,9 +138,9 @@ fn prepare_postgres(stage: &Stage, shop: &Shop, folder: &TempDir) -> String {
     script.to_str().unwrap().to_owned()
 }
 
-fn pgbench(stage: &Stage, script: &str) -> f64 {
+fn pgbench(stage: &Stage, script: &str, duration: Duration) -> f64 {
     let _backends = Pinned::new(stage.postmaster(), Core::Server);
-    let seconds = (stage.plan.beat * 3).as_secs().max(1).to_string();
+    let seconds = duration.as_secs().max(1).to_string();
     let arguments = [
         "--no-vacuum",
         "--protocol=prepared",
@@ -137,27 +155,30 @@ fn pgbench(stage: &Stage, script: &str) -> f64 {
     output.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
 }
 
-/// Its reads once warm, and its memory at the least heap that keeps nine tenths of them.
-pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    println!("Reads from Kafka Streams, and the least heap that keeps their speed");
-    let (workload, beat) = (&shop.workload, stage.plan.beat);
-    let (one, all) = (http(&[workload.path(workload.typical())]), http(&workload.paths()));
-    let warm = |heap| {
-        let mut instance = on(Core::Server, || shop.streams(heap));
-        becomes_ready(&mut instance.process, &instance.client).then(|| {
-            shop.check(&instance.client);
-            throughput(instance.client.port, &all, Framing::Http, beat * 2);
-            throughput(instance.client.port, &one, Framing::Http, beat * 6);
-            instance
-        })
-    };
-    let reads = |port| throughput(port, &one, Framing::Http, beat * 3);
+/// `None` if the heap is too small.
+fn warm_streams(stage: &Stage, shop: &Shop, heap_mib: u32) -> Option<Streams> {
+    let (workload, mut instance) = (&shop.workload, on(Core::Server, || shop.streams(heap_mib)));
+    becomes_ready(&mut instance.process, &instance.client).then(|| {
+        shop.check(&instance.client);
+        for (paths, beats) in [(workload.paths(), 2), (vec![workload.path(workload.typical())], 6)] {
+            throughput(instance.client.port, &http(&paths), Framing::Http, stage.plan.beat * beats);
+        }
+        instance
+    })
+}
 
-    let ample = warm(AMPLE_HEAP_MIB).unwrap();
-    (0..stage.plan.runs).for_each(|_| figures.add("Reads, Kafka Streams", "/s", reads(ample.client.port)));
-    let enough = 0.9 * figures.get("Reads, Kafka Streams").median();
-    // From the bottom up, so that one slow stretch cannot cost it a heap that would do.
-    let holds_speed = |instance: &Streams| (0..3).any(|_| reads(instance.client.port) >= enough);
+/// At the least heap that keeps nine tenths of its reads.
+pub fn streams_memory(stage: &Stage, shop: &Shop, figures: &mut Figures) {
+    println!("The least heap that keeps the speed of Kafka Streams");
+    let one = &http(&[shop.workload.path(shop.workload.typical())]);
+    let reads = |port| move |duration| throughput(port, one, Framing::Http, duration);
+    let (warm, ample) = (|heap| warm_streams(stage, shop, heap), warm_streams(stage, shop, AMPLE_HEAP_MIB).unwrap());
+    // From the bottom up, and in any of three tries, so that one slow stretch cannot cost it a heap that would do.
+    let holds_speed = |instance: &Streams| {
+        let mut tries =
+            (0..3).map(|_| stage.plan.in_turns([&mut reads(instance.client.port), &mut reads(ample.client.port)]));
+        tries.any(|[tight, ample]| tight >= 0.9 * ample)
+    };
     let mut heaps =
         [64, 80, 96, 128, 160, 192, 256, 512].into_iter().take(if stage.plan.tiny { 1 } else { usize::MAX });
     let (heap, least) =

@@ -46,7 +46,14 @@ const CHARTS: [(&str, &str, &[&str]); 3] = [
     (
         "reads",
         "Reads of a 200-cart warehouse on one core",
-        &["Reads, nginx", "Reads, cart-replica", "Reads, Redis", "Reads, Kafka Streams", "Reads, Postgres"],
+        &[
+            "Reads, bare loop",
+            "Reads, cart-replica",
+            "Reads, nginx",
+            "Reads, Kafka Streams",
+            "Reads, Redis",
+            "Reads, Postgres",
+        ],
     ),
     (
         "start",

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use cart_replica::demo::PrivatePostgres;
 use tempfile::TempDir;
 
+use crate::figures::Figures;
 use crate::machine::cpu_seconds;
 use crate::support::kafka::{Broker, Topic};
 use crate::support::pod::{Client, Replica};
@@ -23,6 +24,28 @@ pub struct Plan {
     /// Every timed stretch is a multiple of this.
     pub beat: Duration,
     pub tiny: bool,
+}
+
+/// A figure's name, and what measures it for a stretch of time.
+pub type Contender<'a> = (&'a str, &'a mut dyn FnMut(Duration) -> f64);
+
+impl Plan {
+    /// The mean of each measure over short turns. A shared machine's speed drifts by more than the
+    /// differences between contenders, so they must meet the same drift.
+    pub fn in_turns<const N: usize>(&self, measures: [&mut dyn FnMut(Duration) -> f64; N]) -> [f64; N] {
+        let (turns, mut means) = (if self.tiny { 1 } else { 8 }, [0.0; N]);
+        for nth in (0..N).cycle().take(turns * N) {
+            means[nth] += measures[nth](self.beat / 2) / turns as f64;
+        }
+        means
+    }
+
+    pub fn compare<const N: usize>(&self, figures: &mut Figures, unit: &'static str, mut contenders: [Contender; N]) {
+        for _ in 0..self.runs {
+            let means = self.in_turns(contenders.each_mut().map(|(_, measure)| &mut **measure as _));
+            contenders.iter().zip(means).for_each(|((name, _), mean)| figures.add(name, unit, mean));
+        }
+    }
 }
 
 pub struct Stage {
