@@ -9,6 +9,8 @@ mod blob;
 mod event;
 #[path = "../src/cache/packed.rs"]
 mod packed;
+#[path = "../src/cache/runs.rs"]
+mod runs;
 #[path = "../src/time.rs"]
 mod time;
 

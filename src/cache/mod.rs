@@ -5,6 +5,7 @@ mod carts;
 mod listing;
 mod packed;
 mod render;
+mod runs;
 mod sum;
 mod watch;
 

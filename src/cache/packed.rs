@@ -1,5 +1,5 @@
 //! A cart as the cache holds it. Over half of a cart's JSON is names and punctuation, so carts of
-//! one shape share those as a template, and each keeps only its values.
+//! one shape share those as a template, and each keeps only what fills the template's holes.
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -8,16 +8,17 @@ use std::sync::{Arc, Weak};
 
 use lru::LruCache;
 use triomphe::ThinArc;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::runs::{Runs, push_against, push_run, sample_of};
 use crate::event::Cart;
 use crate::time::Time;
 
 /// ```text
-/// a run for the id, each key and each sum | a run for each further value | JSON length: u32
+/// a run for the id, each key and each sum | each further value, against its sample | JSON length: u32
 /// ```
 ///
-/// The length comes last so that adding up a group's lengths fetches its carts from memory, all at once.
+/// The length comes last, so that adding up a group's lengths fetches its carts from memory all at once.
 #[derive(Clone)]
 pub struct PackedCart(ThinArc<Head, u8>);
 
@@ -27,76 +28,44 @@ struct Head {
     template: Arc<Template>,
 }
 
-/// ```text
-/// keys: u8 | sums: u8 | (a run of text, source: u8) for each hole | a run of text
-/// ```
-///
-/// A hole is filled with the cart's run of that number, or if it is `NEXT`, with its next further value.
 struct Template {
-    bytes: Box<[u8]>,
+    /// ```text
+    /// keys: u8 | sums: u8 | (a run of text, source: u8) for each hole | a run of text
+    /// ```
+    ///
+    /// A hole takes the cart's run of that number or, if the source is `FURTHER`, its next further value.
+    shape: Box<[u8]>,
+    /// A run for each further value of the first cart. Others often have the same status, or the same date.
+    samples: Box<[u8]>,
     /// The size of all its packer's templates.
     tally: Arc<AtomicUsize>,
 }
 
-const NEXT: u8 = u8::MAX;
+const FURTHER: u8 = u8::MAX;
 
 impl Template {
-    fn size(bytes: &[u8]) -> usize {
-        2 * size_of::<usize>() + size_of::<Self>() + bytes.len()
+    fn size(&self) -> usize {
+        2 * size_of::<usize>() + size_of::<Self>() + self.shape.len() + self.samples.len()
+    }
+
+    fn counts(&self) -> [u8; 2] {
+        [self.shape[0], self.shape[1]]
     }
 }
 
 impl Drop for Template {
     fn drop(&mut self) {
-        self.tally.fetch_sub(Self::size(&self.bytes), Ordering::Relaxed);
-    }
-}
-
-/// A run is some bytes after their length. That is a `u8`, or `LONG` and then a `u32`.
-const LONG: u8 = u8::MAX;
-
-fn push_run(out: &mut Vec<u8>, run: &[u8]) {
-    if run.len() < usize::from(LONG) {
-        out.push(run.len() as u8);
-    } else {
-        out.push(LONG);
-        out.extend((run.len() as u32).to_le_bytes());
-    }
-    out.extend_from_slice(run);
-}
-
-struct Runs<'a>(&'a [u8]);
-
-impl Runs<'_> {
-    fn byte(&mut self) -> Option<u8> {
-        self.0.split_off_first().copied()
-    }
-
-    fn number(&mut self) -> Option<usize> {
-        Some(u32::from_le_bytes(*self.0.split_off(..4)?.first_chunk()?) as usize)
-    }
-}
-
-impl<'a> Iterator for Runs<'a> {
-    type Item = &'a [u8];
-
-    fn next(&mut self) -> Option<&'a [u8]> {
-        let length = match self.byte()? {
-            LONG => self.number()?,
-            short => short.into(),
-        };
-        self.0.split_off(..length)
+        self.tally.fetch_sub(self.size(), Ordering::Relaxed);
     }
 }
 
 impl PackedCart {
-    fn runs(&self) -> Runs<'_> {
-        Runs(&self.0.slice)
+    fn head(&self) -> &Head {
+        &self.0.header.header
     }
 
-    fn template(&self) -> ([u8; 2], Runs<'_>) {
-        let bytes = &self.0.header.header.template.bytes;
-        ([bytes[0], bytes[1]], Runs(&bytes[2..]))
+    fn runs(&self) -> Runs<'_> {
+        Runs(&self.0.slice)
     }
 
     fn value(&self, nth: usize) -> Option<&[u8]> {
@@ -105,7 +74,7 @@ impl PackedCart {
 
     /// Counts up as carts are packed, so it names these very bytes.
     pub fn serial(&self) -> u64 {
-        self.0.header.header.serial
+        self.head().serial
     }
 
     pub fn id(&self) -> &[u8] {
@@ -113,7 +82,7 @@ impl PackedCart {
     }
 
     pub fn updated_at(&self) -> Time {
-        self.0.header.header.updated_at
+        self.head().updated_at
     }
 
     /// The cart's key in the index at this place of the rules.
@@ -123,7 +92,7 @@ impl PackedCart {
 
     /// The text of the sum field at this place of the rules.
     pub fn sum(&self, field: usize) -> Option<&[u8]> {
-        let ([keys, _], _) = self.template();
+        let [keys, _] = self.head().template.counts();
         self.value(1 + usize::from(keys) + field)
     }
 
@@ -132,13 +101,21 @@ impl PackedCart {
     }
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
-        let (([keys, sums], mut template), mut further) = (self.template(), self.runs());
-        further.nth(usize::from(keys) + usize::from(sums));
-        while let Some(text) = template.next() {
+        let template = &self.head().template;
+        let (mut shape, mut samples, mut further) = (Runs(&template.shape[2..]), Runs(&template.samples), self.runs());
+        further.nth(template.counts().map(usize::from).iter().sum());
+        while let Some(text) = shape.next() {
             out.extend_from_slice(text);
-            let Some(source) = template.byte() else { return };
-            let value = if source == NEXT { further.next() } else { self.runs().nth(source.into()) };
-            out.extend_from_slice(value.unwrap_or_default());
+            match shape.byte() {
+                Some(FURTHER) => {
+                    let parts = samples.next().and_then(|sample| further.next_against(sample));
+                    for part in parts.expect("a cart fills its template") {
+                        out.extend_from_slice(part);
+                    }
+                }
+                Some(nth) => out.extend_from_slice(self.value(nth.into()).expect("a cart fills its template")),
+                None => {}
+            }
         }
     }
 
@@ -150,7 +127,7 @@ impl PackedCart {
 
     /// The cart that was packed.
     pub fn unpack(&self) -> Cart {
-        Cart::from_values(self.updated_at(), self.template().0, self.runs(), &self.json())
+        Cart::from_values(self.updated_at(), self.head().template.counts(), self.runs(), &self.json())
     }
 
     /// The bytes of its allocation.
@@ -174,6 +151,24 @@ fn holes(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
     between_names.filter_map(move |mut span| Some(span.clone().find(is_content)?..span.rfind(is_content)? + 1))
 }
 
+/// A cart's shape, and its further values.
+fn cut(cart: &Cart) -> (Vec<u8>, Vec<&[u8]>) {
+    let (json, known) = (cart.json(), Vec::from_iter(cart.values().take(FURTHER.into())));
+    let (mut shape, mut further, mut done) = (Vec::with_capacity(json.len()), Vec::with_capacity(16), 0);
+    shape.extend(cart.counts());
+    for hole in holes(json) {
+        push_run(&mut shape, &json[done..hole.start]);
+        done = hole.end;
+        let value = &json[hole];
+        // Short values are often equal by chance, and each such chance would make a template.
+        let source = known.iter().position(|&known| value.len() > 3 && known == value);
+        shape.push(source.map_or(FURTHER, |nth| nth as u8));
+        further.extend(source.is_none().then_some(value));
+    }
+    push_run(&mut shape, &json[done..]);
+    (shape, further)
+}
+
 pub struct Packer {
     /// By their hashes. A template lives only as long as its carts.
     recent: LruCache<u64, Weak<Template>>,
@@ -189,34 +184,27 @@ impl Default for Packer {
 
 impl Packer {
     pub fn pack(&mut self, cart: &Cart) -> PackedCart {
-        let (json, known) = (cart.json(), Vec::from_iter(cart.values().take(NEXT.into())));
-        let (mut template, mut runs) = (Vec::with_capacity(2 * json.len()), Vec::with_capacity(2 * json.len()));
-        template.extend(cart.counts());
-        cart.values().for_each(|value| push_run(&mut runs, value));
-        let mut done = 0;
-        for hole in holes(json) {
-            push_run(&mut template, &json[done..hole.start]);
-            done = hole.end;
-            let value = &json[hole];
-            // Short values are often equal by chance, and each such chance would make a template.
-            let source = known.iter().position(|&known| value.len() > 3 && known == value);
-            template.push(source.map_or(NEXT, |nth| nth as u8));
-            if source.is_none() {
-                push_run(&mut runs, value);
-            }
-        }
-        push_run(&mut template, &json[done..]);
-        runs.extend((json.len() as u32).to_le_bytes());
+        let (shape, further) = cut(cart);
+        let template = self.template(&shape, &further, cart.updated_at());
+        let mut bytes = Vec::with_capacity(cart.json().len());
+        cart.values().for_each(|value| push_run(&mut bytes, value));
+        Runs(&template.samples).zip(further).for_each(|(sample, value)| push_against(&mut bytes, sample, value));
+        bytes.extend((cart.json().len() as u32).to_le_bytes());
         self.packed += 1;
-        let head = Head { serial: self.packed, updated_at: cart.updated_at(), template: self.share(&template) };
-        PackedCart(ThinArc::from_header_and_slice(head, &runs))
+        let head = Head { serial: self.packed, updated_at: cart.updated_at(), template };
+        PackedCart(ThinArc::from_header_and_slice(head, &bytes))
     }
 
-    fn share(&mut self, bytes: &[u8]) -> Arc<Template> {
-        let slot = self.recent.get_or_insert_mut(xxh3_64(bytes), Weak::new);
-        slot.upgrade().filter(|known| *known.bytes == *bytes).unwrap_or_else(|| {
-            self.tally.fetch_add(Template::size(bytes), Ordering::Relaxed);
-            let template = Arc::new(Template { bytes: bytes.into(), tally: self.tally.clone() });
+    /// Each hour has its own templates, so that their samples keep up with the carts' times.
+    fn template(&mut self, shape: &[u8], further: &[&[u8]], updated_at: Time) -> Arc<Template> {
+        let hour = (updated_at.millis() / 3_600_000).cast_unsigned();
+        let slot = self.recent.get_or_insert_mut(xxh3_64_with_seed(shape, hour), Weak::new);
+        slot.upgrade().filter(|known| *known.shape == *shape).unwrap_or_else(|| {
+            let mut samples = Vec::new();
+            further.iter().for_each(|value| push_run(&mut samples, sample_of(value)));
+            let template =
+                Arc::new(Template { shape: shape.into(), samples: samples.into(), tally: self.tally.clone() });
+            self.tally.fetch_add(template.size(), Ordering::Relaxed);
             *slot = Arc::downgrade(&template);
             template
         })
