@@ -80,16 +80,17 @@ pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: D
     })
 }
 
-/// The mean latency in seconds at 1,000 requests a second over ten connections. A request that
-/// cannot be sent on time, because the one before it stalled, counts from when it was due.
-pub fn mean_latency(port: u16, requests: &[Vec<u8>], duration: Duration) -> f64 {
-    const CLIENTS: u32 = 10;
+/// Each server's mean latency in microseconds, at 1,000 requests a second over ten connections.
+/// The servers' requests alternate. One that cannot be sent on time, because the one before it
+/// stalled, counts from when it was due.
+pub fn mean_latency<const N: usize>(ports: [u16; N], requests: &[Vec<u8>], duration: Duration) -> [f64; N] {
+    const CLIENTS: usize = 10;
     const INTERVAL: Duration = Duration::from_millis(10);
     let (began, rounds) = (Instant::now(), duration.div_duration_f64(INTERVAL) as u32);
-    let client = |number: u32| {
-        let (mut connection, mut rng) = (Connection::to(port), fastrand::Rng::new());
+    let client = |number: usize| {
+        let (mut connection, mut rng) = (Connection::to(ports[number % N]), fastrand::Rng::new());
         let latency = |round| {
-            let mut due = began + INTERVAL * round + INTERVAL * number / CLIENTS;
+            let mut due = began + INTERVAL * round + INTERVAL * number as u32 / (CLIENTS * N) as u32;
             if let Some(early) = due.checked_duration_since(Instant::now()) {
                 std::thread::sleep(early);
                 // Oversleeping is the client's own fault.
@@ -97,13 +98,16 @@ pub fn mean_latency(port: u16, requests: &[Vec<u8>], duration: Duration) -> f64 
             }
             connection.socket.write_all(&requests[rng.usize(..requests.len())]).unwrap();
             connection.receive(Framing::Http);
-            due.elapsed().as_secs_f64()
+            due.elapsed().as_secs_f64() * 1e6
         };
-        (1..=rounds).map(latency).sum::<f64>()
+        (1..=rounds).map(latency).sum::<f64>() / f64::from(rounds)
     };
-    let total: f64 = std::thread::scope(|scope| {
-        let clients: Vec<_> = (0..CLIENTS).map(|number| scope.spawn(move || client(number))).collect();
-        clients.into_iter().map(|client| client.join().unwrap()).sum()
+    let mut means = [0.0; N];
+    std::thread::scope(|scope| {
+        let clients: Vec<_> = (0..CLIENTS * N).map(|number| scope.spawn(move || client(number))).collect();
+        for (number, client) in clients.into_iter().enumerate() {
+            means[number % N] += client.join().unwrap() / CLIENTS as f64;
+        }
     });
-    total / f64::from(CLIENTS * rounds)
+    means
 }

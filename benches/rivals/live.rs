@@ -77,10 +77,10 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     let (pods, _) = start(&replica, 1);
     wait_for_balance(&pods);
     for _ in runs.clone() {
-        let latency = || 1e6 * mean_latency(pods[0].port, &all, beat * 6);
-        figures.add("Mean latency, cart-replica, 1,000 events a second", "µs", while_arriving(shop, 1000, latency));
+        let latency = || mean_latency([pods[0].port], &all, beat * 6)[0];
+        figures.add("Mean latency of a pod alone, 1,000 events a second", "µs", while_arriving(shop, 1000, latency));
         check(shop, &pods);
-        figures.add("Mean latency, cart-replica", "µs", latency());
+        figures.add("Mean latency of a pod alone, no events", "µs", latency());
     }
     drop(pods);
 
@@ -103,6 +103,7 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
             ("Reads over all warehouses, 2,000 events a second", &mut with_events),
         ],
     );
+    figures.add("Whole memory after reads with events", "MB", pods[0].process.memory_bytes("VmRSS") as f64 / 1e6);
     check(shop, &pods);
     drop((pods, elsewhere));
 

@@ -20,6 +20,7 @@ use crate::support::pod::{Client, Reply, example};
 use crate::support::process::Process;
 use crate::support::proxy::Proxy;
 use crate::support::{block_on, eventually, kafka::Topic, port, postgres};
+use crate::{backlog, bare};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(120);
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -173,10 +174,17 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     let (_cache, cache) = start("cache", &cart.url("/get/by-warehouse"));
     let requests = http(&shop.workload.paths());
     shop.check(&cache);
-    mean_latency(cache.port, &requests, stage.plan.beat * 5);
+    let replica = stage.replica(shop);
+    let (pods, _) = backlog::start(&replica, 1);
+    shop.check(&pods[0]);
+    let ports = [cache.port, pods[0].port, bare::serve(&shop.workload.answer(shop.workload.typical()))];
+    mean_latency(ports, &requests, stage.plan.beat * 5);
     cache.get("/");
     for _ in 0..stage.plan.runs {
-        figures.add("Mean latency, old design", "µs", 1e6 * mean_latency(cache.port, &requests, stage.plan.beat * 10));
+        let means = mean_latency(ports, &requests, stage.plan.beat * 10);
+        for (name, mean) in ["old design", "cart-replica", "bare loop"].into_iter().zip(means) {
+            figures.add(&format!("Mean latency, {name}"), "µs", mean);
+        }
         let [misses, hits]: [f64; 2] = serde_json::from_value(cache.get("/").json()).unwrap();
         figures.add("Hit rate, old design", "%", 100.0 * hits / (hits + misses));
     }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::backlog::{AMPLE_HEAP_MIB, fill_bare_table, start};
 use crate::bare;
-use crate::client::{Framing, http, mean_latency, throughput};
+use crate::client::{Framing, http, throughput};
 use crate::figures::Figures;
 use crate::machine::{Core, Pinned, on};
 use crate::stage::{Shop, Stage, Streams, becomes_ready};
@@ -51,12 +51,6 @@ pub fn one_warehouse(stage: &Stage, shop: &Shop, figures: &mut Figures) {
             ("Reads over all warehouses, cart-replica", &mut reads(pod.port, all)),
             ("Reads over all warehouses, Kafka Streams", &mut reads(streams.client.port, all)),
         ],
-    );
-    let latency = |port| move |duration| 1e6 * mean_latency(port, one, duration);
-    stage.plan.compare(
-        figures,
-        "µs",
-        [("Mean latency, bare loop", &mut latency(bare.port)), ("Mean latency, nginx", &mut latency(nginx))],
     );
     stage.sql().run("DROP TABLE bare");
 }
@@ -167,7 +161,8 @@ fn warm_streams(stage: &Stage, shop: &Shop, heap_mib: u32) -> Option<Streams> {
     })
 }
 
-/// At the least heap that keeps nine tenths of its reads.
+/// At the least heap that keeps four fifths of its reads. A stricter bar would fall among the heaps
+/// that differ only by noise, and could charge it for three times what it needs.
 pub fn streams_memory(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     println!("The least heap that keeps the speed of Kafka Streams");
     let one = &http(&[shop.workload.path(shop.workload.typical())]);
@@ -177,7 +172,7 @@ pub fn streams_memory(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     let holds_speed = |instance: &Streams| {
         let mut tries =
             (0..3).map(|_| stage.plan.in_turns([&mut reads(instance.client.port), &mut reads(ample.client.port)]));
-        tries.any(|[tight, ample]| tight >= 0.9 * ample)
+        tries.any(|[tight, ample]| tight >= 0.8 * ample)
     };
     let mut heaps =
         [64, 80, 96, 128, 160, 192, 256, 512].into_iter().take(if stage.plan.tiny { 1 } else { usize::MAX });

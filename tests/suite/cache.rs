@@ -190,19 +190,27 @@ fn a_packed_cart_gives_back_every_byte_whatever_its_text() {
     let long = ["x".repeat(254), "y".repeat(255), "z".repeat(70_000)];
     let pieces =
         ["\"", "\":", ":", ",", "{", "}", "[", "]", "\\", "\"name\":", "c-100", "7", "é", &long[0], &long[1], &long[2]];
+    let mut held = Vec::new();
     for seed in 0..2000 {
         let rng = &mut Rng::with_seed(seed);
-        let json: String = (0..rng.usize(..24)).map(|_| rng.choice(pieces).unwrap()).collect();
+        let json: String = match rng.bool() {
+            true => (0..rng.usize(..24)).map(|_| rng.choice(pieces).unwrap()).collect(),
+            // One shape, so that values meet the samples of earlier carts.
+            false => {
+                format!(r#"{{"a":{}{},"b":{}}}"#, "1".repeat(rng.usize(1..20)), "2".repeat(rng.usize(..20)), rng.u8(..))
+            }
+        };
         let [keys, sums] = [(); 2].map(|()| {
             let count = rng.choice([0, 1, 2, 255]).unwrap();
             Vec::from_iter((0..count).map(|_| rng.choice([None, Some("7"), Some("c-100"), Some(&long[1])]).unwrap()))
         });
-        let cart = Cart::new("c-100", Time(rng.i64(..)), &keys, &sums, &json);
+        let cart = Cart::new("c-100", Time(rng.i64(0..1000)), &keys, &sums, &json);
         let packed = cache.pack(&cart);
         assert!(packed.json() == json.as_bytes() && packed.json_len() == json.len(), "seed {seed}");
         assert!(packed.unpack() == cart, "seed {seed}");
         assert!((0..keys.len()).all(|index| packed.key(index) == keys[index].map(str::as_bytes)), "seed {seed}");
         assert!((0..sums.len()).all(|field| packed.sum(field) == sums[field].map(str::as_bytes)), "seed {seed}");
+        held.push(packed);
     }
 }
 
