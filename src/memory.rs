@@ -13,7 +13,7 @@ pub async fn hand_in() {
     }
 }
 
-/// Spawn it on one thread, in place of [`hand_in`].
+/// Spawn it on a thread of its own: after a backlog it blocks for a while.
 pub async fn give_back() {
     loop {
         sleep(Duration::from_secs(2)).await;

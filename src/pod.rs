@@ -62,7 +62,8 @@ impl Pod {
             thread.spawn(memory::hand_in());
             thread
         };
-        here.spawn(memory::give_back());
+        here.spawn(memory::hand_in());
+        Arbiter::new().spawn(memory::give_back());
 
         let refresher = Supervisor::new(&shared, &bells.refresher);
         let pulse = refresher.pulse();

@@ -89,20 +89,31 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     // The pod has its core to itself, as it would have its machine.
     let elsewhere = [stage.postmaster(), stage.broker.pid()].map(|server| Pinned::new(server, Core::Client));
     wait_for_balance(&pods);
+    // Reads a second, and changes applied a second meanwhile: putting those off would flatter the reads.
     let reads = |duration| {
         // Unmeasured, while the pipeline fills or empties.
-        throughput(pods[0].port, &all, Framing::Http, duration / 2);
-        throughput(pods[0].port, &all, Framing::Http, duration * 2)
+        throughput(pods[0].port, &all, Framing::Http, duration);
+        let (applied, began) = (pods[0].metric("cache_changes_total"), Instant::now());
+        let reads = throughput(pods[0].port, &all, Framing::Http, duration * 2);
+        (reads, (pods[0].metric("cache_changes_total") - applied) / began.elapsed().as_secs_f64())
     };
-    let mut with_events = |duration| on(Core::Client, || while_arriving(shop, 2000, || reads(duration)));
+    let mut applied = Vec::new();
+    let mut with_events = |duration| {
+        let (reads, changes) = on(Core::Client, || while_arriving(shop, 2000, || reads(duration)));
+        applied.push(changes);
+        reads
+    };
     stage.plan.compare(
         figures,
         "/s",
         [
-            ("Reads over all warehouses, no events", &mut |duration| reads(duration)),
+            ("Reads over all warehouses, no events", &mut |duration| reads(duration).0),
             ("Reads over all warehouses, 2,000 events a second", &mut with_events),
         ],
     );
+    for run in applied.chunks(applied.len() / stage.plan.runs) {
+        figures.add("Changes applied during those reads", "/s", run.iter().sum::<f64>() / run.len() as f64);
+    }
     figures.add("Whole memory after reads with events", "MB", pods[0].process.memory_bytes("VmRSS") as f64 / 1e6);
     check(shop, &pods);
     drop((pods, elsewhere));

@@ -110,15 +110,10 @@ impl Job for Refresher {
         if thorough && self.audit.is_due() {
             self.audit.step(&tx, &shared).await?;
         }
-        let began = tx.began();
         tx.commit().await?;
         // Half a beat after the readers, the other pods' writes have usually landed.
-        let at_most = match shared.until_beat(BEAT / 2) {
-            _ if self.last_news.elapsed() > Duration::from_secs(1) => QUIET,
-            // This pod made the beat's write itself, and has just read it.
-            soon if soon < BEAT / 3 && self.last_news > began => soon + BEAT,
-            until => until,
-        };
+        let at_most =
+            if self.last_news.elapsed() < Duration::from_secs(1) { shared.until_beat(BEAT / 2) } else { QUIET };
         Ok(Pause { at_least: AT_LEAST, at_most })
     }
 }

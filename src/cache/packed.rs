@@ -42,6 +42,8 @@ struct Template {
 }
 
 const FURTHER: u8 = u8::MAX;
+/// A hole takes one of only this many runs, since it finds its run by passing the earlier ones.
+const MOST_SOURCES: usize = 16;
 
 impl Template {
     fn size(&self) -> usize {
@@ -153,7 +155,7 @@ fn holes(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 /// A cart's shape, and its further values.
 fn cut(cart: &Cart) -> (Vec<u8>, Vec<&[u8]>) {
-    let (json, known) = (cart.json(), Vec::from_iter(cart.values().take(FURTHER.into())));
+    let (json, known) = (cart.json(), Vec::from_iter(cart.values().take(MOST_SOURCES)));
     let (mut shape, mut further, mut done) = (Vec::with_capacity(json.len()), Vec::with_capacity(16), 0);
     shape.extend(cart.counts());
     for hole in holes(json) {

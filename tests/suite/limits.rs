@@ -1,10 +1,11 @@
-//! Oversized input is refused without being held in memory.
+//! Oversized input is refused without being held in memory, and large input is not held for long.
 
 use std::io::{Read, Write};
 use std::process::Command;
 
 use crate::harness::{assert_mentions, cart, with};
 use crate::support::pod::{BINARY, Finished, Pod, Replica, Reply};
+use crate::support::until;
 
 fn post_encoded(pod: &Pod, encoding: &str, body: Vec<u8>) -> Reply {
     Reply::to(
@@ -79,4 +80,16 @@ fn check_refuses_an_event_that_is_larger_than_its_memory_and_goes_on() {
     let finished = Finished::of(command.args(["-c", script, "sh", BINARY, &cart("c1", 1, "w1")]), b"");
     assert_eq!((finished.code, finished.stdout.lines().count()), (1, 2), "{finished:?}");
     assert_mentions(&finished.stdout, &["4 MiB", r#""result":"active""#]);
+}
+
+#[test]
+fn a_pod_gives_back_the_memory_that_a_burst_took() {
+    let replica = Replica::without_kafka("events.keep = []");
+    let (pod, note) = (replica.pod(), format!(r#""note":"{}""#, "x".repeat(3000)));
+    let before = pod.process.memory_bytes("RssAnon");
+    let events: Vec<_> = (0..10_000).map(|version| with(cart("c1", version, "w1"), &note)).collect();
+    pod.post(events.join("\n"));
+    assert_eq!(pod.carts_in("w1"), ["c1@9999"]);
+    assert!(pod.process.memory_bytes("VmHWM") > before + (50 << 20));
+    until("it is nearly back where it was", || pod.process.memory_bytes("RssAnon") < before + (16 << 20));
 }
