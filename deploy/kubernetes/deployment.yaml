@@ -41,7 +41,7 @@ spec:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 2
             failureThreshold: 2
-          # Enough for about 500,000 carts of 240 B; docs/performance.md has the sizing guide.
+          # Enough for about a million carts of 240 B; docs/performance.md has the sizing guide.
           resources:
             requests: { cpu: 500m, memory: 512Mi }
             limits: { memory: 1Gi }
