@@ -133,9 +133,8 @@ impl Carts {
 
     /// The carts' allocations, and an estimate for the trees around them.
     pub(super) fn bytes(&self) -> usize {
-        self.bytes
-            + self.count() * (size_of::<ByTime>() + size_of::<ById>() + size_of::<Member>() * self.indexes.len()) * 3
-                / 2
+        let entries = size_of::<ByTime>() + size_of::<ById>() + size_of::<Member>() * self.indexes.len();
+        self.bytes + self.count() * entries * 3 / 2
     }
 
     pub fn oldest(&self) -> Option<Time> {

@@ -1,5 +1,5 @@
 //! A list of carts as JSON. Between two reads most of a group stays as it was, and copying those
-//! carts from the last list is quicker than unpacking them: threefold, if they have many members.
+//! carts from the last list is quicker than unpacking them, above all if they have many members.
 
 use std::sync::Arc;
 
