@@ -117,13 +117,10 @@ impl Cart {
         self.0.header.header
     }
 
-    /// The cart's key in the index at this place of the rules.
-    pub fn key(&self, index: usize) -> Option<&[u8]> {
-        self.value(1 + index)
-    }
-
+    /// In the order of the rules' indexes.
     pub fn keys(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        (0..self.bytes()[0].into()).map(|index| self.key(index))
+        let [keys, _] = self.counts();
+        (1..=keys.into()).map(|nth| self.value(nth))
     }
 
     /// One line of UTF-8.

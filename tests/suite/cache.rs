@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::harness::model::{SETTINGS, WAREHOUSES, history, listing, model};
 use crate::harness::sse::Mirror;
-use crate::harness::{cart, cart_at, decoder, posted, seconds, with};
+use crate::harness::{cart, cart_at, decoder, seconds, with};
 
 const WINDOW: Duration = seconds(604);
 
@@ -173,8 +173,8 @@ fn an_answer_is_rendered_and_compressed_once_for_each_state_of_its_group() {
 #[test]
 fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
     let (cache, now) = (Cache::new(decoder("").rules(), "carts", WINDOW), Time::system());
-    let large = posted(0, &with(cart("c1", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(3 << 20))));
-    cache.apply(&[Change::Upsert(large.state().unwrap().cart().unwrap().clone())], now);
+    let large = with(cart("c1", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(3 << 20)));
+    cache.apply(&[upsert("", &large)], now);
     let was_rendered = |within| cache.view(now).answer(&question(Shape::List, 0, Some("w1"), Some(seconds(within)))).1;
     for within in 101..130 {
         assert!(!was_rendered(within));
@@ -218,10 +218,8 @@ fn a_packed_cart_gives_back_every_byte_whatever_its_text() {
 fn carts_share_the_names_of_their_members_and_names_of_their_own_go_with_them() {
     let (cache, now) = (Cache::new(decoder("").rules(), "carts", WINDOW), Time::system());
     let bytes_with = |name: &dyn Fn(usize) -> String| {
-        let cart =
-            |id: usize| posted(0, &with(cart(&id.to_string(), 1, "w1"), &format!(r#""{:x>1000}":{id}"#, name(id))));
-        let carts = (0..100).map(|id| Change::Upsert(cart(id).state().unwrap().cart().unwrap().clone()));
-        cache.apply(&Vec::from_iter(carts), now);
+        let json = |id: usize| with(cart_at(&id.to_string(), 1, "w1", now), &format!(r#""{:x>1000}":{id}"#, name(id)));
+        cache.apply(&Vec::from_iter((0..100).map(|id| upsert("", &json(id)))), now);
         cache.view(now).bytes()
     };
     let shared = bytes_with(&|_| String::new());
