@@ -105,14 +105,23 @@ impl Helper {
     }
 
     async fn prices(&self) -> reqwest::Result<Prices> {
-        self.http.get(format!("{}/prices", self.settings.surge)).send().await?.error_for_status()?.json().await
+        self.http
+            .get(format!("{}/prices", self.settings.surge))
+            .send()
+            .await?
+            .error_for_status()?
+            .json()
+            .await
     }
 
     async fn tell_all(&mut self, carts: &HashMap<String, Cart>, prices: &Prices) -> anyhow::Result<()> {
-        self.told.retain(|(id, seen)| carts.get(id).is_some_and(|cart| cart.delivery_cents == *seen));
+        self.told
+            .retain(|(id, seen)| carts.get(id).is_some_and(|cart| cart.delivery_cents == *seen));
         // A shopper who looked after these prices were set has seen newer ones.
         for cart in carts.values().filter(|cart| cart.updated_at < prices.as_of) {
-            let Some(&Price { price_cents }) = prices.warehouses.get(&cart.warehouse_id) else { continue };
+            let Some(&Price { price_cents }) = prices.warehouses.get(&cart.warehouse_id) else {
+                continue;
+            };
             let terms = (cart.cart_id.clone(), cart.delivery_cents);
             if price_cents < cart.delivery_cents && !self.told.contains(&terms) {
                 self.tell(cart, price_cents).await.context("the webhook failed")?;
@@ -131,7 +140,15 @@ impl Helper {
             "now_cents": price_cents,
         });
         match &self.settings.webhook {
-            Some(url) => _ = self.http.post(url).json(&notification).send().await?.error_for_status()?,
+            Some(url) => {
+                _ = self
+                    .http
+                    .post(url)
+                    .json(&notification)
+                    .send()
+                    .await?
+                    .error_for_status()?
+            }
             None => println!("{notification}"),
         }
         Ok(())
@@ -141,8 +158,14 @@ impl Helper {
 #[actix::main]
 async fn main() -> anyhow::Result<()> {
     // A live stream says something at least every 5 s.
-    let http = reqwest::Client::builder().read_timeout(Duration::from_secs(10)).build()?;
-    let mut helper = Helper { settings: Settings::parse(), http, told: HashSet::new() };
+    let http = reqwest::Client::builder()
+        .read_timeout(Duration::from_secs(10))
+        .build()?;
+    let mut helper = Helper {
+        settings: Settings::parse(),
+        http,
+        told: HashSet::new(),
+    };
     let mut last_cause = String::new();
     loop {
         if let Err(error) = helper.follow().await

@@ -81,10 +81,26 @@ async fn count(http: &reqwest::Client, settings: &Settings) -> anyhow::Result<(S
     if let Some(token) = &settings.token {
         request = request.bearer_auth(token);
     }
-    let response = request.query(&[("max_staleness", &settings.max_staleness)]).send().await?.error_for_status()?;
-    let as_of = response.headers().get("replica-as-of").context("no Replica-As-Of")?.to_str()?.to_owned();
+    let response = request
+        .query(&[("max_staleness", &settings.max_staleness)])
+        .send()
+        .await?
+        .error_for_status()?;
+    let as_of = response
+        .headers()
+        .get("replica-as-of")
+        .context("no Replica-As-Of")?
+        .to_str()?
+        .to_owned();
     let counts: Counts = response.json().await?;
-    Ok((as_of, counts.groups.into_iter().map(|group| (group.warehouse_id, group.count)).collect()))
+    Ok((
+        as_of,
+        counts
+            .groups
+            .into_iter()
+            .map(|group| (group.warehouse_id, group.count))
+            .collect(),
+    ))
 }
 
 fn reprice(old: Option<&Prices>, as_of: String, counts: &BTreeMap<String, u32>, settings: &Settings) -> Prices {
@@ -95,9 +111,20 @@ fn reprice(old: Option<&Prices>, as_of: String, counts: &BTreeMap<String, u32>, 
         if price_cents != current {
             println!("{warehouse}: {carts} carts for {couriers} couriers, so delivery costs {price_cents} cents");
         }
-        (warehouse.clone(), Price { carts, couriers: *couriers, price_cents })
+        (
+            warehouse.clone(),
+            Price {
+                carts,
+                couriers: *couriers,
+                price_cents,
+            },
+        )
     };
-    Prices { as_of, stale: false, warehouses: settings.couriers.iter().map(price).collect() }
+    Prices {
+        as_of,
+        stale: false,
+        warehouses: settings.couriers.iter().map(price).collect(),
+    }
 }
 
 async fn follow(http: reqwest::Client, settings: Settings, prices: web::Data<Mutex<Option<Prices>>>) {
@@ -128,6 +155,10 @@ async fn main() -> anyhow::Result<()> {
     // The replica may wait 5 s before it says that it is stale.
     let http = reqwest::Client::builder().timeout(Duration::from_secs(7)).build()?;
     actix::spawn(follow(http, settings, state.clone()));
-    let app = move || App::new().app_data(state.clone()).route("/prices", web::get().to(prices));
+    let app = move || {
+        App::new()
+            .app_data(state.clone())
+            .route("/prices", web::get().to(prices))
+    };
     Ok(HttpServer::new(app).bind(listen)?.run().await?)
 }

@@ -1,7 +1,11 @@
 //! Any bytes, as a file, a Kafka value and a Kafka key, under several sets of rules.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the target uses only part of the modules that it borrows")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the target uses only part of the modules that it borrows"
+)]
 
 #[path = "../src/blob.rs"]
 mod blob;
@@ -23,7 +27,10 @@ use serde_json::value::RawValue;
 use time::Time;
 
 const NOW: Time = Time(1_772_359_800_000_000_000);
-const KAFKA: Source = Source::Kafka { incarnation: 1, partition: 0 };
+const KAFKA: Source = Source::Kafka {
+    incarnation: 1,
+    partition: 0,
+};
 
 static DECODERS: LazyLock<[Decoder; 5]> = LazyLock::new(|| {
     [
@@ -34,7 +41,11 @@ static DECODERS: LazyLock<[Decoder; 5]> = LazyLock::new(|| {
         r#"{"format":"debezium","keep":["items.sku","weight"]}"#,
     ]
     .map(|events| {
-        Decoder::new(Rules { indexes: Rules::default().indexes, ..serde_json::from_str(events).unwrap() }).unwrap()
+        Decoder::new(Rules {
+            indexes: Rules::default().indexes,
+            ..serde_json::from_str(events).unwrap()
+        })
+        .unwrap()
     })
 });
 
@@ -49,7 +60,9 @@ fn check(decoder: &Decoder, source: Source, record: &Record) {
     entry.apply(&event.statement);
     assert_eq!(Entry::from_blob(&entry.to_blob()).unwrap(), entry);
 
-    let Some(content @ Content::Cart { cart, unkept }) = event.state().map(|state| &state.content) else { return };
+    let Some(content @ Content::Cart { cart, unkept }) = event.state().map(|state| &state.content) else {
+        return;
+    };
     assert_eq!(cart.id(), event.id.as_bytes());
     assert!(
         serde_json::from_slice::<&RawValue>(cart.json()).is_ok()
@@ -58,13 +71,20 @@ fn check(decoder: &Decoder, source: Source, record: &Record) {
     let packed = Packer::default().pack(cart);
     assert_eq!(&packed.unpack(), cart);
     assert!(
-        (0..decoder.rules().sum.len()).filter_map(|field| packed.sum(field)).all(|sum| Decimal::parse(sum).is_some())
+        (0..decoder.rules().sum.len())
+            .filter_map(|field| packed.sum(field))
+            .all(|sum| Decimal::parse(sum).is_some())
     );
 
     let exported = decoder.export(cart, unkept);
-    let events: Vec<_> = split(exported.as_bytes()).map(|event| event.unwrap().unwrap()).collect();
+    let events: Vec<_> = split(exported.as_bytes())
+        .map(|event| event.unwrap().unwrap())
+        .collect();
     assert_eq!(events, [exported.as_bytes()]);
-    let again = decoder.decode(Source::Post, &Record::posted(0, exported), NOW).unwrap().unwrap();
+    let again = decoder
+        .decode(Source::Post, &Record::posted(0, exported), NOW)
+        .unwrap()
+        .unwrap();
     assert_eq!(&again.state().unwrap().content, content);
 }
 
@@ -76,7 +96,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let value = Record::posted(0, input.to_vec());
     for decoder in &*DECODERS {
         check(decoder, KAFKA, &value);
-        check(decoder, KAFKA, &Record { key: value.value.clone(), value: None, ..value.clone() });
+        check(
+            decoder,
+            KAFKA,
+            &Record {
+                key: value.value.clone(),
+                value: None,
+                ..value.clone()
+            },
+        );
         events
             .iter()
             .take(4)

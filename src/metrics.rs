@@ -7,11 +7,22 @@ use prometheus::{
 
 use crate::event::Outcome;
 
-pub const ACTORS: [&str; 10] =
-    ["partitions", "reader", "enqueuer", "prober", "worker", "writer", "refresher", "sweeper", "collector", "monitor"];
+pub const ACTORS: [&str; 10] = [
+    "partitions",
+    "reader",
+    "enqueuer",
+    "prober",
+    "worker",
+    "writer",
+    "refresher",
+    "sweeper",
+    "collector",
+    "monitor",
+];
 
-const SECONDS: [f64; 14] =
-    [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
+const SECONDS: [f64; 14] = [
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0,
+];
 
 pub struct Metrics {
     registry: Registry,
@@ -69,17 +80,25 @@ impl Default for Metrics {
             "result",
             &["hit", "miss"],
         );
-        let stage_duration =
-            declare.histograms("stage_duration_seconds", "How long one piece of an actor's work takes.", &["actor"]);
+        let stage_duration = declare.histograms(
+            "stage_duration_seconds",
+            "How long one piece of an actor's work takes.",
+            &["actor"],
+        );
         for actor in ["reader", "prober", "worker", "writer", "refresher", "collector"] {
             stage_duration.with_label_values(&[actor]);
         }
         Self {
             ready: declare.gauge("ready", "1 while /readyz answers 200."),
-            staleness: declare.real("staleness_seconds", "The age of Replica-As-Of, or of the pod while it has none."),
+            staleness: declare.real(
+                "staleness_seconds",
+                "The age of Replica-As-Of, or of the pod while it has none.",
+            ),
             max_staleness: declare.real("max_staleness_seconds", "The staleness past which reads get 503."),
-            last_event: declare
-                .real("last_event_timestamp_seconds", "The time of the newest event that the cache has seen."),
+            last_event: declare.real(
+                "last_event_timestamp_seconds",
+                "The time of the newest event that the cache has seen.",
+            ),
 
             assigned_partitions: declare.gauge("assigned_partitions", "The partitions that this pod reads."),
             consumer_lag: declare.gauges(
@@ -96,7 +115,10 @@ impl Default for Metrics {
             ),
             queue_tasks: declare.gauge("queue_tasks", "Tasks in the queue. Alike on every pod."),
             queue_bytes: declare.gauge("queue_bytes", "The uncompressed size of the queue. Alike on every pod."),
-            queue_oldest: declare.real("queue_oldest_seconds", "The age of the oldest task. Alike on every pod."),
+            queue_oldest: declare.real(
+                "queue_oldest_seconds",
+                "The age of the oldest task. Alike on every pod.",
+            ),
             tasks: declare.counters(
                 "tasks_total",
                 "Tasks that this pod worked on, by how that ended.",
@@ -112,8 +134,10 @@ impl Default for Metrics {
             ),
             events_ignored: declare.counter("events_ignored_total", "Debezium messages that are about no row."),
             dead_letters: declare.gauge("dead_letters", "Events set aside. Alike on every pod."),
-            dead_letters_dropped: declare
-                .counter("dead_letters_dropped_total", "Refused events that found no room among the dead letters."),
+            dead_letters_dropped: declare.counter(
+                "dead_letters_dropped_total",
+                "Refused events that found no room among the dead letters.",
+            ),
             pool_connections: declare.gauges(
                 "pool_connections",
                 "Postgres connections, and the callers waiting for one.",
@@ -137,8 +161,10 @@ impl Default for Metrics {
             cache_entries: declare.gauge("cache_entries", "Active carts in the cache."),
             cache_bytes: declare.gauge("cache_bytes", "The memory that the cache's carts take."),
             audited_carts: declare.counter("audited_carts_total", "Cached carts that were compared with the store."),
-            audit_differences: declare
-                .counter("audit_differences_total", "Carts that the audit found wrong and repaired."),
+            audit_differences: declare.counter(
+                "audit_differences_total",
+                "Carts that the audit found wrong and repaired.",
+            ),
 
             answer_hits: answers.with_label_values(&["hit"]),
             answer_misses: answers.with_label_values(&["miss"]),
@@ -205,7 +231,9 @@ impl Declare {
 
     fn counters(&self, name: &str, help: &str, label: &str, values: &[&str]) -> IntCounterVec {
         let counters = self.add(IntCounterVec::new(Opts::new(name, help), &[label]));
-        values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
+        values
+            .iter()
+            .for_each(|value| drop(counters.with_label_values(&[value])));
         counters
     }
 
@@ -216,6 +244,9 @@ impl Declare {
     }
 
     fn histograms(&self, name: &str, help: &str, labels: &[&str]) -> HistogramVec {
-        self.add(HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.to_vec()), labels))
+        self.add(HistogramVec::new(
+            HistogramOpts::new(name, help).buckets(SECONDS.to_vec()),
+            labels,
+        ))
     }
 }

@@ -30,7 +30,10 @@ pub struct Signals {
 
 impl Signals {
     pub fn catch() -> std::io::Result<Self> {
-        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
     }
 }
 
@@ -94,10 +97,18 @@ impl Pod {
             let (thread, enqueuer) = (thread(), Supervisor::new(&shared, &bells.enqueuer));
             let link = enqueuer.link();
             others.push(enqueuer.start(&thread, Enqueuer::new));
-            Supervisor::new(&shared, &bells.partitions)
-                .start(&thread, move |shared| Partitions::new(shared, kafka.clone(), link.clone()))
+            Supervisor::new(&shared, &bells.partitions).start(&thread, move |shared| {
+                Partitions::new(shared, kafka.clone(), link.clone())
+            })
         });
-        Ok(Self { shared, address, server: handle, partitions, workers, others })
+        Ok(Self {
+            shared,
+            address,
+            server: handle,
+            partitions,
+            workers,
+            others,
+        })
     }
 
     /// Serves until a signal comes, and then stops within 10 s. SIGINT skips the drain.
@@ -114,7 +125,14 @@ impl Pod {
 
     /// Each step has its own bound. What one leaves undone, leases and timeouts settle as after a crash.
     async fn stop(self, drain: Duration) {
-        let Self { shared, server, partitions, workers, others, .. } = self;
+        let Self {
+            shared,
+            server,
+            partitions,
+            workers,
+            others,
+            ..
+        } = self;
         tracing::info!("stopping");
         shared.start_draining();
         let leave_group = timeout(DRAIN, join_all(partitions.map(Child::stop)));

@@ -103,7 +103,10 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self { origin: Instant::now(), time_at_origin: AtomicI64::new(Time::system().0) }
+        Self {
+            origin: Instant::now(),
+            time_at_origin: AtomicI64::new(Time::system().0),
+        }
     }
 }
 
@@ -117,6 +120,7 @@ impl Clock {
         let earliest = time - self.origin.elapsed();
         let latest = time - asked.duration_since(self.origin);
         let current = self.time_at_origin.load(Ordering::Relaxed);
-        self.time_at_origin.store(current.clamp(earliest.0, latest.0), Ordering::Relaxed);
+        self.time_at_origin
+            .store(current.clamp(earliest.0, latest.0), Ordering::Relaxed);
     }
 }

@@ -18,7 +18,8 @@ pub const AMPLE_HEAP_MIB: u32 = 1024;
 pub fn start(replica: &Replica, pods: usize) -> (Vec<Pod>, f64) {
     let began = Instant::now();
     let mut pods: Vec<_> = (0..pods).map(|_| replica.launch()).collect();
-    pods.iter_mut().for_each(|pod| assert!(becomes_ready(&mut pod.process, &pod.client)));
+    pods.iter_mut()
+        .for_each(|pod| assert!(becomes_ready(&mut pod.process, &pod.client)));
     (pods, began.elapsed().as_secs_f64())
 }
 
@@ -33,7 +34,11 @@ pub fn one_pod(stage: &Stage, shop: &Shop, size: &str, figures: &mut Figures) {
     println!("One pod takes the backlog, and a new pod starts{size}");
     let (workload, events) = (&shop.workload, shop.workload.events() as f64);
     let mut add = |name: &str, unit, value| figures.add(&format!("{name}{size}"), unit, value);
-    let empty = Replica::on(&stage.postgres.url(), Some(Topic::new(&stage.broker.address(), 6).into()), SETTINGS);
+    let empty = Replica::on(
+        &stage.postgres.url(),
+        Some(Topic::new(&stage.broker.address(), 6).into()),
+        SETTINGS,
+    );
     let baseline = resting_memory(stage, &on(Core::Server, || empty.pod()));
     for _ in 0..stage.plan.runs {
         stage.settle();
@@ -43,9 +48,17 @@ pub fn one_pod(stage: &Stage, shop: &Shop, size: &str, figures: &mut Figures) {
         add("Backlog, 1 pod", "s", seconds);
         add("Postgres CPU an event", "µs", postgres / events * 1e6);
         add("Postgres and pod CPU an event", "µs", (postgres + pod) / events * 1e6);
-        add("A pod's peak memory in the backlog", "MB", pods[0].process.memory_bytes("VmHWM") as f64 / 1e6);
+        add(
+            "A pod's peak memory in the backlog",
+            "MB",
+            pods[0].process.memory_bytes("VmHWM") as f64 / 1e6,
+        );
         shop.check(&pods[0]);
-        add("A pod's memory after the backlog", "MB", resting_memory(stage, &pods[0]) / 1e6);
+        add(
+            "A pod's memory after the backlog",
+            "MB",
+            resting_memory(stage, &pods[0]) / 1e6,
+        );
         let stored = replica.sql().number("SELECT pg_total_relation_size('carts')");
         add("Store for a cart", "B", stored as f64 / workload.carts.len() as f64);
 
@@ -55,12 +68,32 @@ pub fn one_pod(stage: &Stage, shop: &Shop, size: &str, figures: &mut Figures) {
         drop((pods, newcomer));
 
         let pod = on(Core::Server, || replica.pod());
-        add("Memory for a cart", "B", (resting_memory(stage, &pod) - baseline) / workload.carts.len() as f64);
-        add("Kept bytes of a cart", "B", workload.kept_bytes() / workload.carts.len() as f64);
+        add(
+            "Memory for a cart",
+            "B",
+            (resting_memory(stage, &pod) - baseline) / workload.carts.len() as f64,
+        );
+        add(
+            "Kept bytes of a cart",
+            "B",
+            workload.kept_bytes() / workload.carts.len() as f64,
+        );
         let reads = |paths: &[String]| throughput(pod.port, &http(paths), Framing::Http, stage.plan.beat * 2);
-        add("Time for a read", "µs", 1e6 / reads(&[workload.path(workload.typical())]));
-        add("Time for a read over all warehouses", "µs", 1e6 / reads(&workload.paths()));
-        add("Whole memory, cart-replica", "MB", pod.process.memory_bytes("VmRSS") as f64 / 1e6);
+        add(
+            "Time for a read",
+            "µs",
+            1e6 / reads(&[workload.path(workload.typical())]),
+        );
+        add(
+            "Time for a read over all warehouses",
+            "µs",
+            1e6 / reads(&workload.paths()),
+        );
+        add(
+            "Whole memory, cart-replica",
+            "MB",
+            pod.process.memory_bytes("VmRSS") as f64 / 1e6,
+        );
     }
 }
 
@@ -77,11 +110,16 @@ pub fn four_pods(stage: &Stage, shop: &Shop, figures: &mut Figures) {
 
 pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     println!("Kafka Streams takes the backlog");
-    for (name, count) in [("New Kafka Streams instance to ready", 1), ("Backlog, 4 Kafka Streams instances", 4)] {
+    for (name, count) in [
+        ("New Kafka Streams instance to ready", 1),
+        ("Backlog, 4 Kafka Streams instances", 4),
+    ] {
         for _ in 0..stage.plan.runs {
             let began = Instant::now();
             let mut instances: Vec<_> = (0..count).map(|_| shop.streams(AMPLE_HEAP_MIB)).collect();
-            instances.iter_mut().for_each(|instance| assert!(becomes_ready(&mut instance.process, &instance.client)));
+            instances
+                .iter_mut()
+                .for_each(|instance| assert!(becomes_ready(&mut instance.process, &instance.client)));
             figures.add(name, "s", began.elapsed().as_secs_f64());
             instances.iter().for_each(|instance| shop.check(&instance.client));
         }
@@ -105,12 +143,17 @@ pub fn fill_bare_table(stage: &Stage, shop: &Shop) {
         while carts.peek().is_some() {
             let mut batch: Vec<_> = carts.by_ref().take(1000).collect();
             batch.sort_by(|a, b| a.id.cmp(&b.id));
-            let (ids, versions): (Vec<_>, Vec<_>) =
-                batch.iter().map(|cart| (cart.id.as_bytes(), i64::from(cart.version))).unzip();
+            let (ids, versions): (Vec<_>, Vec<_>) = batch
+                .iter()
+                .map(|cart| (cart.id.as_bytes(), i64::from(cart.version)))
+                .unzip();
             let (times, warehouses): (Vec<_>, Vec<_>) =
                 batch.iter().map(|cart| (cart.updated_at, &cart.warehouse)).unzip();
             let states: Vec<_> = batch.iter().map(|cart| cart.json().0.into_bytes()).collect();
-            client.execute(&upsert, &[&ids, &versions, &times, &warehouses, &states]).await.unwrap();
+            client
+                .execute(&upsert, &[&ids, &versions, &times, &warehouses, &states])
+                .await
+                .unwrap();
         }
     });
 }
@@ -127,7 +170,9 @@ pub fn bare_upsert(stage: &Stage, shop: &Shop, figures: &mut Figures) {
             "µs",
             (stage.postgres_cpu() - before) / shop.workload.events() as f64 * 1e6,
         );
-        let stored = stage.sql().run("SELECT convert_from(state, 'UTF8') FROM bare ORDER BY warehouse, id");
+        let stored = stage
+            .sql()
+            .run("SELECT convert_from(state, 'UTF8') FROM bare ORDER BY warehouse, id");
         assert!(
             stored
                 .into_iter()

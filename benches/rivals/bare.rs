@@ -12,14 +12,19 @@ use mio::{Events, Interest, Poll, Token};
 pub fn serve(body: &str) -> u16 {
     let answer = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     let (listener, mut poll) = (TcpListener::bind("127.0.0.1:0").unwrap(), Poll::new().unwrap());
-    let (port, registry) = (listener.local_addr().unwrap().port(), poll.registry().try_clone().unwrap());
+    let (port, registry) = (
+        listener.local_addr().unwrap().port(),
+        poll.registry().try_clone().unwrap(),
+    );
     let (accepted, arrivals) = std::sync::mpsc::channel();
     std::thread::spawn(move || {
         for (nth, socket) in listener.incoming().map(Result::unwrap).enumerate() {
             let descriptor = socket.as_raw_fd();
             socket.set_nodelay(true).unwrap();
             accepted.send(socket).unwrap();
-            registry.register(&mut SourceFd(&descriptor), Token(nth), Interest::READABLE).unwrap();
+            registry
+                .register(&mut SourceFd(&descriptor), Token(nth), Interest::READABLE)
+                .unwrap();
         }
     });
     std::thread::spawn(move || {

@@ -27,8 +27,14 @@ struct Connection {
 impl Connection {
     fn to(port: u16) -> Self {
         let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        socket.set_nodelay(true).and_then(|()| socket.set_read_timeout(Some(Duration::from_secs(60)))).unwrap();
-        Self { socket, sink: Box::new_uninit_slice(1 << 20) }
+        socket
+            .set_nodelay(true)
+            .and_then(|()| socket.set_read_timeout(Some(Duration::from_secs(60))))
+            .unwrap();
+        Self {
+            socket,
+            sink: Box::new_uninit_slice(1 << 20),
+        }
     }
 
     fn receive(&mut self, framing: Framing) {
@@ -41,13 +47,21 @@ impl Connection {
                 let head = memchr::memmem::find(&start, b"\r\n\r\n").unwrap() + 4;
                 let text = str::from_utf8(&start[..head]).unwrap();
                 assert!(text.starts_with("http/1.1 200"), "{text}");
-                let length = text.split_once("content-length: ").unwrap().1.split_once('\r').unwrap().0;
+                let length = text
+                    .split_once("content-length: ")
+                    .unwrap()
+                    .1
+                    .split_once('\r')
+                    .unwrap()
+                    .0;
                 head + length.parse::<usize>().unwrap() - read
             }
         };
         while left > 0 {
             let sink = &mut self.sink[..left.min(1 << 20)];
-            let discarded = SockRef::from(&self.socket).recv_with_flags(sink, nix::libc::MSG_TRUNC).unwrap();
+            let discarded = SockRef::from(&self.socket)
+                .recv_with_flags(sink, nix::libc::MSG_TRUNC)
+                .unwrap();
             assert!(discarded > 0, "the server hung up");
             left -= discarded;
         }
@@ -55,16 +69,25 @@ impl Connection {
 }
 
 pub fn http(paths: &[String]) -> Vec<Vec<u8>> {
-    paths.iter().map(|path| format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").into_bytes()).collect()
+    paths
+        .iter()
+        .map(|path| format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").into_bytes())
+        .collect()
 }
 
 /// Answers a second, with one request in flight on each connection.
 pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: Duration) -> f64 {
     on(Core::Client, || {
-        let (mut connections, mut rng) =
-            (Vec::from_iter((0..CONNECTIONS).map(|_| Connection::to(port))), fastrand::Rng::with_seed(1));
-        let mut send =
-            |connection: &mut Connection| connection.socket.write_all(&requests[rng.usize(..requests.len())]).unwrap();
+        let (mut connections, mut rng) = (
+            Vec::from_iter((0..CONNECTIONS).map(|_| Connection::to(port))),
+            fastrand::Rng::with_seed(1),
+        );
+        let mut send = |connection: &mut Connection| {
+            connection
+                .socket
+                .write_all(&requests[rng.usize(..requests.len())])
+                .unwrap()
+        };
         connections.iter_mut().for_each(&mut send);
         let (began, mut answers) = (Instant::now(), 0);
         while began.elapsed() < duration {
@@ -75,7 +98,9 @@ pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: D
             answers += CONNECTIONS;
         }
         let rate = answers as f64 / began.elapsed().as_secs_f64();
-        connections.iter_mut().for_each(|connection| connection.receive(framing));
+        connections
+            .iter_mut()
+            .for_each(|connection| connection.receive(framing));
         rate
     })
 }
@@ -96,7 +121,10 @@ pub fn mean_latency<const N: usize>(ports: [u16; N], requests: &[Vec<u8>], durat
                 // Oversleeping is the client's own fault.
                 due = Instant::now();
             }
-            connection.socket.write_all(&requests[rng.usize(..requests.len())]).unwrap();
+            connection
+                .socket
+                .write_all(&requests[rng.usize(..requests.len())])
+                .unwrap();
             connection.receive(Framing::Http);
             due.elapsed().as_secs_f64() * 1e6
         };
@@ -104,7 +132,9 @@ pub fn mean_latency<const N: usize>(ports: [u16; N], requests: &[Vec<u8>], durat
     };
     let mut means = [0.0; N];
     std::thread::scope(|scope| {
-        let clients: Vec<_> = (0..CLIENTS * N).map(|number| scope.spawn(move || client(number))).collect();
+        let clients: Vec<_> = (0..CLIENTS * N)
+            .map(|number| scope.spawn(move || client(number)))
+            .collect();
         for (number, client) in clients.into_iter().enumerate() {
             means[number % N] += client.join().unwrap() / CLIENTS as f64;
         }

@@ -21,13 +21,22 @@ use crate::support::until;
 
 /// Runs `work` while events are published. Each carries the time at which it was due, so a stall counts.
 fn while_arriving<T>(shop: &mut Shop, per_second: u32, work: impl FnOnce() -> T) -> T {
-    let (producer, done) = (shop.topic.producer(&[("compression.type", "lz4")]), AtomicBool::new(false));
-    producer.client().fetch_metadata(Some(&shop.topic.name), PATIENCE).unwrap();
-    shop.topic.publish_with(&producer, [shop.workload.change(Time::system()).message()]);
+    let (producer, done) = (
+        shop.topic.producer(&[("compression.type", "lz4")]),
+        AtomicBool::new(false),
+    );
+    producer
+        .client()
+        .fetch_metadata(Some(&shop.topic.name), PATIENCE)
+        .unwrap();
+    shop.topic
+        .publish_with(&producer, [shop.workload.change(Time::system()).message()]);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let (began, step) = (Time::system(), Duration::from_secs(1) / per_second);
-            for due in (0..per_second * 600).map(|nth| began + step * nth).take_while(|_| !done.load(Ordering::Relaxed))
+            for due in (0..per_second * 600)
+                .map(|nth| began + step * nth)
+                .take_while(|_| !done.load(Ordering::Relaxed))
             {
                 if due > Time::system() {
                     sleep(due.since(Time::system()).max(Duration::from_millis(1)));
@@ -78,7 +87,11 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     wait_for_balance(&pods);
     for _ in runs.clone() {
         let latency = || mean_latency([pods[0].port], &all, beat * 6)[0];
-        figures.add("Mean latency of a pod alone, 1,000 events a second", "µs", while_arriving(shop, 1000, latency));
+        figures.add(
+            "Mean latency of a pod alone, 1,000 events a second",
+            "µs",
+            while_arriving(shop, 1000, latency),
+        );
         check(shop, &pods);
         figures.add("Mean latency of a pod alone, no events", "µs", latency());
     }
@@ -95,7 +108,10 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
         throughput(pods[0].port, &all, Framing::Http, duration);
         let (applied, began) = (pods[0].metric("cache_changes_total"), Instant::now());
         let reads = throughput(pods[0].port, &all, Framing::Http, duration * 2);
-        (reads, (pods[0].metric("cache_changes_total") - applied) / began.elapsed().as_secs_f64())
+        (
+            reads,
+            (pods[0].metric("cache_changes_total") - applied) / began.elapsed().as_secs_f64(),
+        )
     };
     let mut applied = Vec::new();
     let mut with_events = |duration| {
@@ -107,14 +123,24 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
         figures,
         "/s",
         [
-            ("Reads over all warehouses, no events", &mut |duration| reads(duration).0),
+            ("Reads over all warehouses, no events", &mut |duration| {
+                reads(duration).0
+            }),
             ("Reads over all warehouses, 2,000 events a second", &mut with_events),
         ],
     );
     for run in applied.chunks(applied.len() / stage.plan.runs) {
-        figures.add("Changes applied during those reads", "/s", run.iter().sum::<f64>() / run.len() as f64);
+        figures.add(
+            "Changes applied during those reads",
+            "/s",
+            run.iter().sum::<f64>() / run.len() as f64,
+        );
     }
-    figures.add("Whole memory after reads with events", "MB", pods[0].process.memory_bytes("VmRSS") as f64 / 1e6);
+    figures.add(
+        "Whole memory after reads with events",
+        "MB",
+        pods[0].process.memory_bytes("VmRSS") as f64 / 1e6,
+    );
     check(shop, &pods);
     drop((pods, elsewhere));
 
@@ -124,7 +150,11 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
     for count in [1, 4, 16] {
         pods.extend(start(&replica, count - pods.len()).0);
         wait_for_balance(&pods);
-        let name = if count == 1 { "1 pod".to_owned() } else { format!("{count} pods") };
+        let name = if count == 1 {
+            "1 pod".to_owned()
+        } else {
+            format!("{count} pods")
+        };
         while_arriving(shop, 1000, || {
             sleep(beat);
             for _ in runs.clone() {
@@ -173,9 +203,16 @@ fn delays(pods: &[Pod], duration: Duration) -> Vec<f64> {
     };
     let mut worst = HashMap::<_, f64>::new();
     std::thread::scope(|scope| {
-        let watchers: Vec<_> = pods.iter().map(|pod| &pod.client).map(|pod| scope.spawn(move || watch(pod))).collect();
+        let watchers: Vec<_> = pods
+            .iter()
+            .map(|pod| &pod.client)
+            .map(|pod| scope.spawn(move || watch(pod)))
+            .collect();
         for (event, delay) in watchers.into_iter().flat_map(|watcher| watcher.join().unwrap()) {
-            worst.entry(event).and_modify(|known| *known = known.max(delay)).or_insert(delay);
+            worst
+                .entry(event)
+                .and_modify(|known| *known = known.max(delay))
+                .or_insert(delay);
         }
     });
     let mut delays: Vec<_> = worst.into_values().collect();

@@ -15,8 +15,12 @@ pub enum Core {
 }
 
 fn only(core: Core) -> CpuSet {
-    let (mut cores, mut one) = ((0..CpuSet::count()).filter(|&cpu| ALL_CORES.is_set(cpu).unwrap()), CpuSet::new());
-    one.set(cores.nth(core as usize).expect("the benchmark needs two cores")).unwrap();
+    let (mut cores, mut one) = (
+        (0..CpuSet::count()).filter(|&cpu| ALL_CORES.is_set(cpu).unwrap()),
+        CpuSet::new(),
+    );
+    one.set(cores.nth(core as usize).expect("the benchmark needs two cores"))
+        .unwrap();
     one
 }
 
@@ -46,18 +50,25 @@ impl Drop for Pinned {
 }
 
 fn move_family(pid: u32, cores: &CpuSet) {
-    for thread in
-        family(pid).flat_map(|(member, _)| std::fs::read_dir(format!("/proc/{member}/task"))).flatten().flatten()
+    for thread in family(pid)
+        .flat_map(|(member, _)| std::fs::read_dir(format!("/proc/{member}/task")))
+        .flatten()
+        .flatten()
     {
-        _ = sched_setaffinity(Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap()), cores);
+        _ = sched_setaffinity(
+            Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap()),
+            cores,
+        );
     }
 }
 
 /// A process and its children, each with the CPU ticks of itself and of its dead children.
 fn family(pid: u32) -> impl Iterator<Item = (u32, f64)> {
     std::fs::read_dir("/proc").unwrap().flatten().filter_map(move |entry| {
-        let (member, stat) =
-            (entry.file_name().to_str()?.parse().ok()?, std::fs::read_to_string(entry.path().join("stat")).ok()?);
+        let (member, stat) = (
+            entry.file_name().to_str()?.parse().ok()?,
+            std::fs::read_to_string(entry.path().join("stat")).ok()?,
+        );
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let ticks = fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum();
         (member == pid || fields[1].parse() == Ok(pid)).then_some((member, ticks))
@@ -76,8 +87,11 @@ pub fn describe() -> String {
             .find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim().to_owned()))
             .unwrap_or_default()
     };
-    let gibibytes =
-        field("/proc/meminfo", "MemTotal").trim_end_matches(" kB").parse::<f64>().unwrap() / f64::from(1 << 20);
+    let gibibytes = field("/proc/meminfo", "MemTotal")
+        .trim_end_matches(" kB")
+        .parse::<f64>()
+        .unwrap()
+        / f64::from(1 << 20);
     format!(
         "{} cores of {}, {gibibytes:.0} GiB",
         std::thread::available_parallelism().unwrap(),

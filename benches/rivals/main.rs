@@ -55,13 +55,32 @@ struct Arguments {
 }
 
 fn main() {
-    let Arguments { tiny, publish, only, runs, play, .. } = Arguments::parse();
+    let Arguments {
+        tiny,
+        publish,
+        only,
+        runs,
+        play,
+        ..
+    } = Arguments::parse();
     if let [role, port, upstream] = &play[..] {
         return old_design::play(role, port.parse().unwrap(), upstream);
     }
     let plan = match tiny {
-        true => Plan { carts: 1000, warehouses: 5, runs: 1, beat: Duration::from_millis(100), tiny },
-        false => Plan { carts: 100_000, warehouses: 500, runs, beat: Duration::from_secs(1), tiny },
+        true => Plan {
+            carts: 1000,
+            warehouses: 5,
+            runs: 1,
+            beat: Duration::from_millis(100),
+            tiny,
+        },
+        false => Plan {
+            carts: 100_000,
+            warehouses: 500,
+            runs,
+            beat: Duration::from_secs(1),
+            tiny,
+        },
     };
     let (stage, figures) = (Stage::new(plan), &mut Figures::default());
     let wanted = |part| only.is_empty() || only.contains(&part);

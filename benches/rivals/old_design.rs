@@ -57,7 +57,10 @@ type Recent = RwLock<HashMap<Box<str>, Vec<Cart>>>;
 async fn reload(url: &str, recent: &Recent) {
     let client = postgres::client(url).await.unwrap();
     let rows = client
-        .query_raw("SELECT state FROM old_carts WHERE updated_at > now() - interval '2 h'", [0; 0])
+        .query_raw(
+            "SELECT state FROM old_carts WHERE updated_at > now() - interval '2 h'",
+            [0; 0],
+        )
         .await
         .unwrap();
     let (mut rows, mut fresh) = (std::pin::pin!(rows), HashMap::<_, Vec<Cart>>::new());
@@ -65,14 +68,23 @@ async fn reload(url: &str, recent: &Recent) {
         let cart: Cart = serde_json::from_str(row.get(0)).unwrap();
         fresh.entry(cart.warehouse_id.clone()).or_default().push(cart);
     }
-    fresh.values_mut().for_each(|carts| carts.sort_by(|a, b| a.cart_id.cmp(&b.cart_id)));
+    fresh
+        .values_mut()
+        .for_each(|carts| carts.sort_by(|a, b| a.cart_id.cmp(&b.cart_id)));
     let _old = std::mem::replace(&mut *recent.write(), fresh);
 }
 
 async fn from_memory(request: HttpRequest, recent: web::Data<Recent>) -> HttpResponse {
-    let (warehouse_id, recent) = (request.query_string().trim_start_matches("warehouse_id="), recent.read());
+    let (warehouse_id, recent) = (
+        request.query_string().trim_start_matches("warehouse_id="),
+        recent.read(),
+    );
     let carts = recent.get(warehouse_id).map_or(&[][..], Vec::as_slice);
-    HttpResponse::Ok().json(Answer { warehouse_id, count: carts.len(), carts })
+    HttpResponse::Ok().json(Answer {
+        warehouse_id,
+        count: carts.len(),
+        carts,
+    })
 }
 
 struct ReadThrough {
@@ -101,8 +113,18 @@ async fn through_cache(
     let body = match cached {
         Some(body) => body,
         None => {
-            let body = http.get(format!("{}?{query}", cache.upstream)).send().await.unwrap().bytes().await.unwrap();
-            cache.answers.lock().put(query.to_owned(), (Instant::now(), body.clone()));
+            let body = http
+                .get(format!("{}?{query}", cache.upstream))
+                .send()
+                .await
+                .unwrap()
+                .bytes()
+                .await
+                .unwrap();
+            cache
+                .answers
+                .lock()
+                .put(query.to_owned(), (Instant::now(), body.clone()));
             body
         }
     };
@@ -112,7 +134,11 @@ async fn through_cache(
 pub fn play(role: &str, port: u16, upstream: &str) {
     let (recent, is_cart) = (web::Data::new(Recent::default()), role == "cart");
     let answers = lru::LruCache::new(10_000.try_into().unwrap()).into();
-    let cache = web::Data::new(ReadThrough { upstream: upstream.to_owned(), answers, counts: Default::default() });
+    let cache = web::Data::new(ReadThrough {
+        upstream: upstream.to_owned(),
+        answers,
+        counts: Default::default(),
+    });
     actix::System::new().block_on(async {
         if is_cart {
             reload(upstream, &recent).await;
@@ -123,9 +149,19 @@ pub fn play(role: &str, port: u16, upstream: &str) {
                 .app_data(shared.clone())
                 .app_data(cache.clone())
                 .app_data(web::Data::new(reqwest::Client::new()));
-            app.default_service(if is_cart { web::to(from_memory) } else { web::to(through_cache) })
+            app.default_service(if is_cart {
+                web::to(from_memory)
+            } else {
+                web::to(through_cache)
+            })
         };
-        actix::spawn(HttpServer::new(app).tcp_nodelay(true).bind(("127.0.0.1", port)).unwrap().run());
+        actix::spawn(
+            HttpServer::new(app)
+                .tcp_nodelay(true)
+                .bind(("127.0.0.1", port))
+                .unwrap()
+                .run(),
+        );
         loop {
             tokio::time::sleep(RELOAD_EVERY).await;
             if is_cart {
@@ -153,7 +189,10 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
         let client = postgres::client(&stage.postgres.url()).await.unwrap();
         let states: Vec<_> = shop.workload.carts.iter().map(|cart| cart.json().1).collect();
         client
-            .execute("CREATE TABLE old_carts AS SELECT now() AS updated_at, unnest($1::text[]) AS state", &[&states])
+            .execute(
+                "CREATE TABLE old_carts AS SELECT now() AS updated_at, unnest($1::text[]) AS state",
+                &[&states],
+            )
             .await
             .unwrap();
     });
@@ -166,7 +205,11 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
             proxy.bytes() as f64 / RELOAD_EVERY.as_secs_f64() / 1e3,
         );
         shop.check(&cart);
-        figures.add("Memory of cart, old design", "MB", process.memory_bytes("VmRSS") as f64 / 1e6);
+        figures.add(
+            "Memory of cart, old design",
+            "MB",
+            process.memory_bytes("VmRSS") as f64 / 1e6,
+        );
         figures.add("Memory of cart, new design", "MB", new_cart_memory(stage, shop) / 1e6);
     }
 
@@ -177,7 +220,11 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     let replica = stage.replica(shop);
     let (pods, _) = backlog::start(&replica, 1);
     shop.check(&pods[0]);
-    let ports = [cache.port, pods[0].port, bare::serve(&shop.workload.answer(shop.workload.typical()))];
+    let ports = [
+        cache.port,
+        pods[0].port,
+        bare::serve(&shop.workload.answer(shop.workload.typical())),
+    ];
     mean_latency(ports, &requests, stage.plan.beat * 5);
     cache.get("/");
     for _ in 0..stage.plan.runs {
@@ -194,15 +241,26 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
 /// `examples/cart`, after it has taken some changes.
 fn new_cart_memory(stage: &Stage, shop: &Shop) -> f64 {
     let (client, topic) = (Client::at(port()), Topic::new(&stage.broker.address(), 1));
-    let arguments =
-        [&format!("--listen=127.0.0.1:{}", client.port), "--brokers", &topic.brokers, "--topic", &topic.name];
-    let process = Process::start(example("cart").args(arguments).env("POSTGRES_URL", stage.postgres.url()));
+    let arguments = [
+        &format!("--listen=127.0.0.1:{}", client.port),
+        "--brokers",
+        &topic.brokers,
+        "--topic",
+        &topic.name,
+    ];
+    let process = Process::start(
+        example("cart")
+            .args(arguments)
+            .env("POSTGRES_URL", stage.postgres.url()),
+    );
     eventually(|| client.get("/carts/none").having(404));
     let items = vec![serde_json::json!({"sku": "p00001", "quantity": 2, "price_cents": 249}); 6];
     for cart in shop.workload.carts.iter().take(stage.plan.carts / 100) {
         let contents =
             serde_json::json!({"user_id": "u1", "warehouse_id": cart.warehouse, "delivery_cents": 199, "items": items});
-        Reply::to(client.request("PUT", &format!("/carts/{}", cart.id)).json(&contents)).having(200).unwrap();
+        Reply::to(client.request("PUT", &format!("/carts/{}", cart.id)).json(&contents))
+            .having(200)
+            .unwrap();
     }
     process.memory_bytes("VmRSS") as f64
 }

@@ -46,10 +46,15 @@ pub fn one_warehouse(stage: &Stage, shop: &Shop, figures: &mut Figures) {
             ("Reads, bare loop", &mut reads(bare.port, one)),
             ("Reads, nginx", &mut reads(nginx, one)),
             ("Reads, Kafka Streams", &mut reads(streams.client.port, one)),
-            ("Reads, Redis", &mut |duration| throughput(redis, std::slice::from_ref(&hvals), reply, duration)),
+            ("Reads, Redis", &mut |duration| {
+                throughput(redis, std::slice::from_ref(&hvals), reply, duration)
+            }),
             ("Reads, Postgres", &mut |duration| pgbench(stage, &script, duration)),
             ("Reads over all warehouses, cart-replica", &mut reads(pod.port, all)),
-            ("Reads over all warehouses, Kafka Streams", &mut reads(streams.client.port, all)),
+            (
+                "Reads over all warehouses, Kafka Streams",
+                &mut reads(streams.client.port, all),
+            ),
         ],
     );
     stage.sql().run("DROP TABLE bare");
@@ -69,8 +74,11 @@ fn nginx(shop: &Shop, folder: &TempDir) -> (Process, u16) {
         client.port
     );
     std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
-    let process =
-        Process::start(Command::new("nginx").args(["-e", "stderr", "-c"]).arg(folder.path().join("nginx.conf")));
+    let process = Process::start(
+        Command::new("nginx")
+            .args(["-e", "stderr", "-c"])
+            .arg(folder.path().join("nginx.conf")),
+    );
     assert!(
         eventually(|| client.get(&shop.workload.path(warehouse)).having(200)).text() == shop.workload.answer(warehouse)
     );
@@ -78,7 +86,10 @@ fn nginx(shop: &Shop, folder: &TempDir) -> (Process, u16) {
 }
 
 fn resp<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<u8> {
-    let words: Vec<_> = words.into_iter().map(|word| format!("${}\r\n{word}\r\n", word.len())).collect();
+    let words: Vec<_> = words
+        .into_iter()
+        .map(|word| format!("${}\r\n{word}\r\n", word.len()))
+        .collect();
     format!("*{}\r\n{}", words.len(), words.concat()).into_bytes()
 }
 
@@ -95,18 +106,35 @@ fn redis(shop: &Shop) -> (Process, u16, Vec<u8>, Framing) {
         "--hash-max-listpack-value",
         "1024",
     ];
-    let process = Process::start(Command::new("redis-server").args(settings).args(["--port", &port.to_string()]));
+    let process = Process::start(
+        Command::new("redis-server")
+            .args(settings)
+            .args(["--port", &port.to_string()]),
+    );
     let mut socket = eventually(|| TcpStream::connect(("127.0.0.1", port)));
     let mut exchange = |request: &[u8], expected: &[u8]| {
         let mut reply = vec![0; expected.len()];
-        socket.write_all(request).and_then(|()| socket.read_exact(&mut reply)).unwrap();
-        assert!(reply == expected, "a wrong answer: {:.600}", String::from_utf8_lossy(&reply));
+        socket
+            .write_all(request)
+            .and_then(|()| socket.read_exact(&mut reply))
+            .unwrap();
+        assert!(
+            reply == expected,
+            "a wrong answer: {:.600}",
+            String::from_utf8_lossy(&reply)
+        );
     };
     let mut hvals = Vec::new();
     for (warehouse, (name, members)) in workload.warehouses.iter().enumerate() {
         let kept = workload.kept_in(warehouse);
-        let fields = members.iter().zip(&kept).flat_map(|(&place, json)| [workload.carts[place].id.as_str(), json]);
-        exchange(&resp(["HSET", name].into_iter().chain(fields)), format!(":{}\r\n", kept.len()).as_bytes());
+        let fields = members
+            .iter()
+            .zip(&kept)
+            .flat_map(|(&place, json)| [workload.carts[place].id.as_str(), json]);
+        exchange(
+            &resp(["HSET", name].into_iter().chain(fields)),
+            format!(":{}\r\n", kept.len()).as_bytes(),
+        );
         let (request, reply) = (resp(["HVALS", name]), resp(kept.iter().map(String::as_str)));
         exchange(&request, &reply);
         hvals.push((request, Framing::Fixed(reply.len())));
@@ -145,8 +173,19 @@ fn pgbench(stage: &Stage, script: &str, duration: Duration) -> f64 {
         script,
         &stage.postgres.url(),
     ];
-    let output = on(Core::Client, || Finished::of(Command::new("pgbench").args(arguments), b"")).success();
-    output.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
+    let output = on(Core::Client, || {
+        Finished::of(Command::new("pgbench").args(arguments), b"")
+    })
+    .success();
+    output
+        .split_once("tps = ")
+        .unwrap()
+        .1
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// `None` if the heap is too small.
@@ -155,7 +194,12 @@ fn warm_streams(stage: &Stage, shop: &Shop, heap_mib: u32) -> Option<Streams> {
     becomes_ready(&mut instance.process, &instance.client).then(|| {
         shop.check(&instance.client);
         for (paths, beats) in [(workload.paths(), 2), (vec![workload.path(workload.typical())], 6)] {
-            throughput(instance.client.port, &http(&paths), Framing::Http, stage.plan.beat * beats);
+            throughput(
+                instance.client.port,
+                &http(&paths),
+                Framing::Http,
+                stage.plan.beat * beats,
+            );
         }
         instance
     })
@@ -167,17 +211,29 @@ pub fn streams_memory(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     println!("The least heap that keeps the speed of Kafka Streams");
     let one = &http(&[shop.workload.path(shop.workload.typical())]);
     let reads = |port| move |duration| throughput(port, one, Framing::Http, duration);
-    let (warm, ample) = (|heap| warm_streams(stage, shop, heap), warm_streams(stage, shop, AMPLE_HEAP_MIB).unwrap());
+    let (warm, ample) = (
+        |heap| warm_streams(stage, shop, heap),
+        warm_streams(stage, shop, AMPLE_HEAP_MIB).unwrap(),
+    );
     // From the bottom up, and in any of three tries, so that one slow stretch cannot cost it a heap that would do.
     let holds_speed = |instance: &Streams| {
-        let mut tries =
-            (0..3).map(|_| stage.plan.in_turns([&mut reads(instance.client.port), &mut reads(ample.client.port)]));
+        let mut tries = (0..3).map(|_| {
+            stage
+                .plan
+                .in_turns([&mut reads(instance.client.port), &mut reads(ample.client.port)])
+        });
         tries.any(|[tight, ample]| tight >= 0.8 * ample)
     };
-    let mut heaps =
-        [64, 80, 96, 128, 160, 192, 256, 512].into_iter().take(if stage.plan.tiny { 1 } else { usize::MAX });
-    let (heap, least) =
-        heaps.find_map(|heap| Some((heap, warm(heap).filter(holds_speed)?))).unwrap_or((AMPLE_HEAP_MIB, ample));
+    let mut heaps = [64, 80, 96, 128, 160, 192, 256, 512]
+        .into_iter()
+        .take(if stage.plan.tiny { 1 } else { usize::MAX });
+    let (heap, least) = heaps
+        .find_map(|heap| Some((heap, warm(heap).filter(holds_speed)?)))
+        .unwrap_or((AMPLE_HEAP_MIB, ample));
     figures.add("Least heap, Kafka Streams", "MiB", heap.into());
-    figures.add("Whole memory, Kafka Streams", "MB", least.process.memory_bytes("VmRSS") as f64 / 1e6);
+    figures.add(
+        "Whole memory, Kafka Streams",
+        "MB",
+        least.process.memory_bytes("VmRSS") as f64 / 1e6,
+    );
 }

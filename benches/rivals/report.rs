@@ -73,8 +73,13 @@ const CHARTS: [(&str, &str, &[&str]); 3] = [
 ];
 
 fn chart(figures: &Figures, title: &str, names: &[&str]) -> Result<String, std::fmt::Error> {
-    let (longest, height) =
-        (names.iter().map(|name| figures.get(name).median()).fold(f64::MIN_POSITIVE, f64::max), 52 + 28 * names.len());
+    let (longest, height) = (
+        names
+            .iter()
+            .map(|name| figures.get(name).median())
+            .fold(f64::MIN_POSITIVE, f64::max),
+        52 + 28 * names.len(),
+    );
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="13" fill="#1b211d">"##
     );
@@ -84,10 +89,22 @@ fn chart(figures: &Figures, title: &str, names: &[&str]) -> Result<String, std::
     )?;
     for (nth, name) in names.iter().enumerate() {
         let (figure, y) = (figures.get(name), 42 + 28 * nth);
-        let colour = if name.contains("pod") || name.contains("cart-replica") { "#0f9d6e" } else { "#9aa39d" };
+        let colour = if name.contains("pod") || name.contains("cart-replica") {
+            "#0f9d6e"
+        } else {
+            "#9aa39d"
+        };
         let width = 320.0 * figure.median() / longest;
-        write!(svg, r#"<text x="16" y="{}">{}</text>"#, y + 14, name.trim_start_matches("Reads, "))?;
-        write!(svg, r#"<rect x="270" y="{y}" width="{width:.1}" height="19" rx="3" fill="{colour}"/>"#)?;
+        write!(
+            svg,
+            r#"<text x="16" y="{}">{}</text>"#,
+            y + 14,
+            name.trim_start_matches("Reads, ")
+        )?;
+        write!(
+            svg,
+            r#"<rect x="270" y="{y}" width="{width:.1}" height="19" rx="3" fill="{colour}"/>"#
+        )?;
         writeln!(
             svg,
             r#"<text x="{:.1}" y="{}">{} {}</text>"#,
@@ -101,12 +118,17 @@ fn chart(figures: &Figures, title: &str, names: &[&str]) -> Result<String, std::
 }
 
 fn tables(figures: &Figures, plan: Plan) -> Result<String, std::fmt::Error> {
-    let mut text = format!("Measured on {}. Each figure is the median of {} runs.\n\n", machine::describe(), plan.runs);
+    let mut text = format!(
+        "Measured on {}. Each figure is the median of {} runs.\n\n",
+        machine::describe(),
+        plan.runs
+    );
     text += "| Measure | Result | Target | Aim | Verdict |\n| --- | --- | --- | --- | --- |\n";
     for (measure, result, unit, target, aim) in rows(figures) {
         let reaches = |bound| if aim < target { result <= bound } else { result >= bound };
-        let verdict =
-            [(aim, "meets the aim"), (target, "meets the target")].into_iter().find(|(bound, _)| reaches(*bound));
+        let verdict = [(aim, "meets the aim"), (target, "meets the target")]
+            .into_iter()
+            .find(|(bound, _)| reaches(*bound));
         writeln!(
             text,
             "| {measure} | {}{unit} | {target} | {aim} | {} |",
@@ -114,24 +136,46 @@ fn tables(figures: &Figures, plan: Plan) -> Result<String, std::fmt::Error> {
             verdict.map_or("**short**", |(_, words)| words)
         )?;
     }
-    CHARTS.iter().try_for_each(|(file, title, _)| write!(text, "\n![{title}](img/{file}.svg)\n"))?;
+    CHARTS
+        .iter()
+        .try_for_each(|(file, title, _)| write!(text, "\n![{title}](img/{file}.svg)\n"))?;
     text += "\n| Figure | Median | Spread |\n| --- | --- | --- |\n";
     for figure in figures.all() {
-        writeln!(text, "| {} | {} {} | {} |", figure.name, short(figure.median()), figure.unit, figure.spread())?;
+        writeln!(
+            text,
+            "| {} | {} {} | {} |",
+            figure.name,
+            short(figure.median()),
+            figure.unit,
+            figure.spread()
+        )?;
     }
     Ok(text)
 }
 
 pub fn write(figures: &Figures, plan: Plan, publish: bool) {
-    let (tables, folder) =
-        (tables(figures, plan).unwrap(), Path::new(ROOT).join(if publish { "docs" } else { "target/bench" }));
-    println!("\n{tables}\nEvery contender's answers equalled the model. The results are in {}", folder.display());
+    let (tables, folder) = (
+        tables(figures, plan).unwrap(),
+        Path::new(ROOT).join(if publish { "docs" } else { "target/bench" }),
+    );
+    println!(
+        "\n{tables}\nEvery contender's answers equalled the model. The results are in {}",
+        folder.display()
+    );
     std::fs::create_dir_all(folder.join("img")).unwrap();
     for (file, title, names) in CHARTS {
-        std::fs::write(folder.join(format!("img/{file}.svg")), chart(figures, title, names).unwrap()).unwrap();
+        std::fs::write(
+            folder.join(format!("img/{file}.svg")),
+            chart(figures, title, names).unwrap(),
+        )
+        .unwrap();
     }
     let page = folder.join("performance.md");
-    let old = if publish { std::fs::read_to_string(&page).unwrap() } else { MARKS.concat() };
+    let old = if publish {
+        std::fs::read_to_string(&page).unwrap()
+    } else {
+        MARKS.concat()
+    };
     let (before, after) = (old.split_once(MARKS[0]).unwrap().0, old.split_once(MARKS[1]).unwrap().1);
     std::fs::write(page, [before, MARKS[0], &tables, MARKS[1], after].concat()).unwrap();
 }

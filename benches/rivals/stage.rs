@@ -43,7 +43,10 @@ impl Plan {
     pub fn compare<const N: usize>(&self, figures: &mut Figures, unit: &'static str, mut contenders: [Contender; N]) {
         for _ in 0..self.runs {
             let means = self.in_turns(contenders.each_mut().map(|(_, measure)| &mut **measure as _));
-            contenders.iter().zip(means).for_each(|((name, _), mean)| figures.add(name, unit, mean));
+            contenders
+                .iter()
+                .zip(means)
+                .for_each(|((name, _), mean)| figures.add(name, unit, mean));
         }
     }
 }
@@ -65,7 +68,11 @@ impl Stage {
         println!("Starting Postgres and Kafka");
         // `fsync` and `synchronous_commit` stay on.
         let postgres = postgres::start("shared_buffers = 1GB\nmax_wal_size = 16GB\nmax_connections = 200");
-        Self { plan, postgres, broker: Broker::start(port(), &[]) }
+        Self {
+            plan,
+            postgres,
+            broker: Broker::start(port(), &[]),
+        }
     }
 
     pub fn shop(&self, scale: usize) -> Shop {
@@ -74,12 +81,18 @@ impl Stage {
         let (producer, mut bytes) = (topic.producer(&[("compression.type", "lz4"), ("linger.ms", "50")]), 0);
         let mut messages = workload.backlog().map(|(_, cart)| cart.message()).peekable();
         while messages.peek().is_some() {
-            let some = messages.by_ref().take(50_000).inspect(|message| bytes += message.value.as_ref().unwrap().len());
+            let some = messages
+                .by_ref()
+                .take(50_000)
+                .inspect(|message| bytes += message.value.as_ref().unwrap().len());
             topic.publish_with(&producer, some);
         }
         drop(messages);
         let (events, kept) = (workload.events(), workload.kept_bytes() as usize / workload.carts.len());
-        println!("Published {events} events of {} B, {kept} B of them kept", bytes / events);
+        println!(
+            "Published {events} events of {} B, {kept} B of them kept",
+            bytes / events
+        );
         Shop { workload, topic }
     }
 
@@ -111,18 +124,37 @@ impl Shop {
     pub fn check(&self, client: &Client) {
         for warehouse in 0..self.workload.warehouses.len() {
             let answer = client.get(&self.workload.path(warehouse)).text();
-            assert!(answer == self.workload.answer(warehouse), "a wrong answer: {answer:.600}");
+            assert!(
+                answer == self.workload.answer(warehouse),
+                "a wrong answer: {answer:.600}"
+            );
         }
     }
 
     pub fn streams(&self, heap_mib: u32) -> Streams {
         let (client, state) = (Client::at(port()), TempDir::new().unwrap());
         let mut java = Command::new("java");
-        java.args([&format!("-Xmx{heap_mib}m"), "-XX:+UseSerialGC", "-XX:+ExitOnOutOfMemoryError", "-cp"]);
-        java.arg(format!("{ROOT}/target/jars/streams/*:{ROOT}/target/jars/streams/classes"));
-        java.args(["StreamsReplica", &self.topic.brokers, &self.topic.name, &client.port.to_string()])
-            .arg(state.path());
-        Streams { process: Process::start(&mut java), client, _state: state }
+        java.args([
+            &format!("-Xmx{heap_mib}m"),
+            "-XX:+UseSerialGC",
+            "-XX:+ExitOnOutOfMemoryError",
+            "-cp",
+        ]);
+        java.arg(format!(
+            "{ROOT}/target/jars/streams/*:{ROOT}/target/jars/streams/classes"
+        ));
+        java.args([
+            "StreamsReplica",
+            &self.topic.brokers,
+            &self.topic.name,
+            &client.port.to_string(),
+        ])
+        .arg(state.path());
+        Streams {
+            process: Process::start(&mut java),
+            client,
+            _state: state,
+        }
     }
 }
 

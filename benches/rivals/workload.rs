@@ -11,8 +11,16 @@ use crate::support::kafka::Message;
 pub const VERSIONS: u32 = 3;
 pub const SETTINGS: &str =
     "events.keep = ['user_id', 'status', 'item_count', 'total', 'delivery']\nevents.sum = ['total']";
-const PRODUCTS: [&str; 8] =
-    ["Oat biscuits", "Кефир 2,5%", "Pain d'épices", "Apricots", "Sourdough", "Mineral water", "Пшено", "Figs"];
+const PRODUCTS: [&str; 8] = [
+    "Oat biscuits",
+    "Кефир 2,5%",
+    "Pain d'épices",
+    "Apricots",
+    "Sourdough",
+    "Mineral water",
+    "Пшено",
+    "Figs",
+];
 
 #[derive(Clone)]
 pub struct Cart {
@@ -41,7 +49,13 @@ impl Cart {
                 money(cents)
             ));
         }
-        let Self { id, warehouse, version, updated_at, .. } = self;
+        let Self {
+            id,
+            warehouse,
+            version,
+            updated_at,
+            ..
+        } = self;
         let kept = format!(
             r#"{{"cart_id":"{id}","version":{version},"updated_at":"{updated_at:.3}","warehouse_id":"{warehouse}","user_id":"u{id:.8}","status":"active","item_count":{count},"total":{},"delivery":{{"price":{},"eta_minutes":{}}}"#,
             money(total),
@@ -81,7 +95,9 @@ impl Workload {
             Some(*sum)
         });
         let weights: Vec<f64> = weights.collect();
-        let mut warehouses: Vec<_> = (0..warehouses).map(|number| (format!("w{number:04}"), Vec::new())).collect();
+        let mut warehouses: Vec<_> = (0..warehouses)
+            .map(|number| (format!("w{number:04}"), Vec::new()))
+            .collect();
         let cart = |place| {
             let draw = rng.f64() * weights[weights.len() - 1];
             let (warehouse, members) = &mut warehouses[weights.partition_point(|&weight| weight < draw)];
@@ -94,12 +110,28 @@ impl Workload {
                 rng.u16(0x8000..0xc000),
                 rng.u64(..1 << 48)
             );
-            Cart { id, warehouse: warehouse.clone(), version: 0, updated_at: Time(0), seed: rng.u64(..) }
+            Cart {
+                id,
+                warehouse: warehouse.clone(),
+                version: 0,
+                updated_at: Time(0),
+                seed: rng.u64(..),
+            }
         };
         let carts: Vec<_> = (0..carts).map(cart).collect();
-        warehouses.iter_mut().for_each(|(_, members)| members.sort_by_key(|&place| &carts[place].id));
-        let mut workload = Self { carts, warehouses, started: Time::system() - Duration::from_secs(600), changed: 0 };
-        let last: Vec<_> = workload.backlog().skip(workload.events() - workload.carts.len()).collect();
+        warehouses
+            .iter_mut()
+            .for_each(|(_, members)| members.sort_by_key(|&place| &carts[place].id));
+        let mut workload = Self {
+            carts,
+            warehouses,
+            started: Time::system() - Duration::from_secs(600),
+            changed: 0,
+        };
+        let last: Vec<_> = workload
+            .backlog()
+            .skip(workload.events() - workload.carts.len())
+            .collect();
         last.into_iter().for_each(|(place, cart)| workload.carts[place] = cart);
         workload
     }
@@ -117,7 +149,14 @@ impl Workload {
             places.into_iter().map(move |place| (place, version))
         });
         (0..).zip(order).map(move |(nth, (place, version))| {
-            (place, Cart { version, updated_at: self.started + step * nth, ..self.carts[place].clone() })
+            (
+                place,
+                Cart {
+                    version,
+                    updated_at: self.started + step * nth,
+                    ..self.carts[place].clone()
+                },
+            )
         })
     }
 
@@ -130,7 +169,11 @@ impl Workload {
     }
 
     pub fn kept_in(&self, warehouse: usize) -> Vec<String> {
-        self.warehouses[warehouse].1.iter().map(|&place| self.carts[place].json().0).collect()
+        self.warehouses[warehouse]
+            .1
+            .iter()
+            .map(|&place| self.carts[place].json().0)
+            .collect()
     }
 
     pub fn answer(&self, warehouse: usize) -> String {
@@ -148,12 +191,16 @@ impl Workload {
     }
 
     pub fn paths(&self) -> Vec<String> {
-        (0..self.warehouses.len()).map(|warehouse| self.path(warehouse)).collect()
+        (0..self.warehouses.len())
+            .map(|warehouse| self.path(warehouse))
+            .collect()
     }
 
     /// The warehouse whose size is nearest to 200 carts.
     pub fn typical(&self) -> usize {
-        (0..self.warehouses.len()).min_by_key(|&warehouse| self.warehouses[warehouse].1.len().abs_diff(200)).unwrap()
+        (0..self.warehouses.len())
+            .min_by_key(|&warehouse| self.warehouses[warehouse].1.len().abs_diff(200))
+            .unwrap()
     }
 
     pub fn kept_bytes(&self) -> f64 {

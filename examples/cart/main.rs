@@ -49,16 +49,29 @@ struct Contents {
 /// Runs a statement that returns a cart as JSON, or no row.
 async fn cart_from(pool: &Pool, sql: &str, parameters: &[&(dyn ToSql + Sync)]) -> Result<Option<HttpResponse>> {
     let connection = pool.get().await.map_err(ErrorServiceUnavailable)?;
-    let row = connection.query_opt(sql, parameters).await.map_err(ErrorServiceUnavailable)?;
-    Ok(row.map(|row| HttpResponse::Ok().content_type("application/json").body(row.get::<_, String>(0))))
+    let row = connection
+        .query_opt(sql, parameters)
+        .await
+        .map_err(ErrorServiceUnavailable)?;
+    Ok(row.map(|row| {
+        HttpResponse::Ok()
+            .content_type("application/json")
+            .body(row.get::<_, String>(0))
+    }))
 }
 
 async fn put(pool: web::Data<Pool>, id: web::Path<String>, cart: web::Json<Contents>) -> Result<HttpResponse> {
-    if [&*id, &cart.warehouse_id, &cart.user_id].iter().any(|key| !(1..=512).contains(&key.len()) || key.contains('\0'))
+    if [&*id, &cart.warehouse_id, &cart.user_id]
+        .iter()
+        .any(|key| !(1..=512).contains(&key.len()) || key.contains('\0'))
     {
         return Err(ErrorBadRequest("ids must be 1 to 512 bytes, with no NUL"));
     }
-    let total: i64 = cart.items.iter().map(|item| i64::from(item.quantity) * i64::from(item.price_cents)).sum();
+    let total: i64 = cart
+        .items
+        .iter()
+        .map(|item| i64::from(item.quantity) * i64::from(item.price_cents))
+        .sum();
     let (delivery, items) = (i64::from(cart.delivery_cents), serde_json::to_string(&cart.items)?);
     let sql = "INSERT INTO cart.carts (cart_id, warehouse_id, user_id, total_cents, delivery_cents, items)
                VALUES ($1, $2, $3, $4, $5, $6::text::jsonb)
@@ -67,25 +80,36 @@ async fn put(pool: web::Data<Pool>, id: web::Path<String>, cart: web::Json<Conte
                    total_cents = $4, delivery_cents = $5, items = excluded.items
                WHERE carts.status = 'active'
                RETURNING row_to_json(carts)::text";
-    let cart = cart_from(&pool, sql, &[&*id, &cart.warehouse_id, &cart.user_id, &total, &delivery, &items]).await?;
+    let cart = cart_from(
+        &pool,
+        sql,
+        &[&*id, &cart.warehouse_id, &cart.user_id, &total, &delivery, &items],
+    )
+    .await?;
     cart.ok_or_else(|| ErrorConflict("the cart has been checked out"))
 }
 
 async fn checkout(pool: web::Data<Pool>, id: web::Path<String>) -> Result<HttpResponse> {
     let sql = "UPDATE cart.carts SET version = version + 1, updated_at = clock_timestamp(), status = 'checked_out'
                WHERE cart_id = $1 RETURNING row_to_json(carts)::text";
-    cart_from(&pool, sql, &[&*id]).await?.ok_or_else(|| ErrorNotFound("no such cart"))
+    cart_from(&pool, sql, &[&*id])
+        .await?
+        .ok_or_else(|| ErrorNotFound("no such cart"))
 }
 
 async fn get(pool: web::Data<Pool>, id: web::Path<String>) -> Result<HttpResponse> {
     let sql = "SELECT row_to_json(carts)::text FROM cart.carts WHERE cart_id = $1";
-    cart_from(&pool, sql, &[&*id]).await?.ok_or_else(|| ErrorNotFound("no such cart"))
+    cart_from(&pool, sql, &[&*id])
+        .await?
+        .ok_or_else(|| ErrorNotFound("no such cart"))
 }
 
 #[actix::main]
 async fn main() -> anyhow::Result<()> {
     let settings = Settings::parse();
-    let pool = Pool::builder(Manager::new(settings.postgres.parse()?, NoTls)).max_size(8).build()?;
+    let pool = Pool::builder(Manager::new(settings.postgres.parse()?, NoTls))
+        .max_size(8)
+        .build()?;
     pool.get().await?.batch_execute(include_str!("schema.sql")).await?;
     let producer = ClientConfig::new()
         .set("bootstrap.servers", &settings.brokers)

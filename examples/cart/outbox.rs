@@ -32,8 +32,12 @@ async fn publish_batch(pool: &Pool, producer: &FutureProducer, topic: &str) -> a
             &[&BATCH],
         )
         .await?;
-    let records = rows.iter().map(|row| FutureRecord::<str, str>::to(topic).key(row.get(0)).payload(row.get(1)));
-    try_join_all(records.map(|record| producer.send(record, Duration::ZERO))).await.map_err(|(error, _)| error)?;
+    let records = rows
+        .iter()
+        .map(|row| FutureRecord::<str, str>::to(topic).key(row.get(0)).payload(row.get(1)));
+    try_join_all(records.map(|record| producer.send(record, Duration::ZERO)))
+        .await
+        .map_err(|(error, _)| error)?;
     transaction.commit().await?;
     Ok(rows.len() as i64)
 }

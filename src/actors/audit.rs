@@ -21,7 +21,10 @@ pub struct Audit {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { after: Vec::new(), last_step: Instant::now() }
+        Self {
+            after: Vec::new(),
+            last_step: Instant::now(),
+        }
     }
 }
 
@@ -69,10 +72,15 @@ impl Audit {
 
 fn differences(cached: &[Cart], stored: Vec<Cart>) -> Vec<Change> {
     let mut cached: BTreeMap<_, _> = cached.iter().map(|cart| (cart.id(), cart)).collect();
-    let mut repairs: Vec<_> =
-        stored.into_iter().filter(|cart| cached.remove(cart.id()) != Some(cart)).map(Change::Upsert).collect();
+    let mut repairs: Vec<_> = stored
+        .into_iter()
+        .filter(|cart| cached.remove(cart.id()) != Some(cart))
+        .map(Change::Upsert)
+        .collect();
     repairs.extend(
-        cached.into_keys().map(|id| Change::Remove(String::from_utf8_lossy(id).into_owned(), Removal::Deleted)),
+        cached
+            .into_keys()
+            .map(|id| Change::Remove(String::from_utf8_lossy(id).into_owned(), Removal::Deleted)),
     );
     repairs
 }

@@ -25,7 +25,12 @@ impl Job for Collector {
     const NAME: &str = "collector";
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let Shared { config, database, metrics, .. } = &*self.shared;
+        let Shared {
+            config,
+            database,
+            metrics,
+            ..
+        } = &*self.shared;
         let _timer = metrics.stage_duration(Self::NAME).start_timer();
         let (mut deleted, mut unfinished, mut vacuum) = (Vec::new(), false, false);
 
@@ -47,10 +52,16 @@ impl Job for Collector {
         }
         tx.commit().await?;
 
-        deleted.into_iter().for_each(|(table, rows)| metrics.rows_collected.with_label_values(&[table]).inc_by(rows));
+        deleted
+            .into_iter()
+            .for_each(|(table, rows)| metrics.rows_collected.with_label_values(&[table]).inc_by(rows));
         if vacuum {
             upkeep::vacuum(database).await?;
         }
-        Ok(Pause::up_to(if unfinished { Duration::from_millis(50) } else { TICK.min(config.store.gc_every) }))
+        Ok(Pause::up_to(if unfinished {
+            Duration::from_millis(50)
+        } else {
+            TICK.min(config.store.gc_every)
+        }))
     }
 }

@@ -39,7 +39,10 @@ impl Handler<Enqueue> for Supervised<Enqueuer> {
 
 impl Enqueuer {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, pending: Vec::new() }
+        Self {
+            shared,
+            pending: Vec::new(),
+        }
     }
 
     async fn enqueue(&self, advances: &[Advance]) -> Result<Vec<bool>> {
@@ -63,7 +66,9 @@ impl Job for Enqueuer {
         let outcome = self.enqueue(&advances).await;
         if let Err(error) = &outcome {
             // In an outage, those still waiting would each wait out a deadline of their own.
-            self.pending.drain(..).for_each(|(_, reply)| _ = reply.send(Err(error.clone())));
+            self.pending
+                .drain(..)
+                .for_each(|(_, reply)| _ = reply.send(Err(error.clone())));
         }
         for (nth, reply) in replies.into_iter().enumerate() {
             _ = reply.send(outcome.as_ref().map(|moved| moved[nth]).map_err(Clone::clone));

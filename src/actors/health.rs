@@ -32,7 +32,11 @@ impl Pulse {
     /// Returns how many panics have come in close succession.
     pub fn panicked(&self) -> u32 {
         let mut signs = self.signs.lock();
-        signs.panics = if signs.last_panic.elapsed() < CALM { signs.panics + 1 } else { 1 };
+        signs.panics = if signs.last_panic.elapsed() < CALM {
+            signs.panics + 1
+        } else {
+            1
+        };
         signs.last_panic = Instant::now();
         signs.panics
     }
@@ -49,8 +53,16 @@ pub struct Health(Mutex<Vec<Weak<Pulse>>>);
 impl Health {
     /// The actor counts until its pulse is dropped.
     pub fn register(&self, actor: &'static str) -> Arc<Pulse> {
-        let signs = Signs { beat: Instant::now(), panics: 0, last_panic: Instant::now(), trouble: None };
-        let pulse = Arc::new(Pulse { actor, signs: Mutex::new(signs) });
+        let signs = Signs {
+            beat: Instant::now(),
+            panics: 0,
+            last_panic: Instant::now(),
+            trouble: None,
+        };
+        let pulse = Arc::new(Pulse {
+            actor,
+            signs: Mutex::new(signs),
+        });
         let mut pulses = self.0.lock();
         pulses.retain(|pulse| pulse.strong_count() > 0);
         pulses.push(Arc::downgrade(&pulse));
@@ -74,6 +86,8 @@ impl Health {
 
     /// Why the last turn of such an actor failed, if it did.
     pub fn trouble(&self, actor: &str) -> Option<String> {
-        self.pulses().filter(|pulse| pulse.actor == actor).find_map(|pulse| pulse.signs.lock().trouble.clone())
+        self.pulses()
+            .filter(|pulse| pulse.actor == actor)
+            .find_map(|pulse| pulse.signs.lock().trouble.clone())
     }
 }

@@ -35,7 +35,10 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, evicted: Instant::now() }
+        Self {
+            shared,
+            evicted: Instant::now(),
+        }
     }
 
     fn publish(&self, status: Status) {
@@ -69,7 +72,12 @@ impl Job for Monitor {
             queue::backlog(&tx),
             dead_letters::count(&tx)
         )?;
-        self.publish(Status { taken: tx.began(), ledger, backlog, dead_letters });
+        self.publish(Status {
+            taken: tx.began(),
+            ledger,
+            backlog,
+            dead_letters,
+        });
 
         if backlog.oldest > SUSPICIOUS_AGE || self.evicted.elapsed() > SUSPICIOUS_AGE {
             self.evicted = Instant::now();

@@ -32,13 +32,25 @@ pub struct Partitions {
 
 impl Partitions {
     pub fn new(shared: Arc<Shared>, settings: kafka::Settings, enqueuer: Link<Enqueuer>) -> Self {
-        Self { shared, settings, enqueuer, member: None, readers: Vec::new() }
+        Self {
+            shared,
+            settings,
+            enqueuer,
+            member: None,
+            readers: Vec::new(),
+        }
     }
 
     fn purpose(&self) -> Option<Purpose> {
         let status = self.shared.status.borrow();
-        let ledger = &status.as_ref().filter(|status| status.taken.elapsed() < CUT_OFF_AFTER)?.ledger;
-        Some(Purpose { replica_id: ledger.replica_id.clone(), incarnation: ledger.topic.as_ref()?.incarnation })
+        let ledger = &status
+            .as_ref()
+            .filter(|status| status.taken.elapsed() < CUT_OFF_AFTER)?
+            .ledger;
+        Some(Purpose {
+            replica_id: ledger.replica_id.clone(),
+            incarnation: ledger.topic.as_ref()?.incarnation,
+        })
     }
 
     fn leave(&mut self) -> Option<JoinHandle<()>> {
@@ -48,7 +60,10 @@ impl Partitions {
     }
 
     async fn match_readers(&mut self, assignments: Vec<Assignment>, incarnation: i64) {
-        let revoked: Vec<_> = self.readers.extract_if(.., |(assignment, _)| !assignment.is_current()).collect();
+        let revoked: Vec<_> = self
+            .readers
+            .extract_if(.., |(assignment, _)| !assignment.is_current())
+            .collect();
         let unchanged = revoked.is_empty() && assignments.len() == self.readers.len();
         // A partition has one queue, so its old reader must let go before a new one takes it.
         futures_util::future::join_all(revoked.into_iter().map(|(_, reader)| reader.stop())).await;
@@ -59,7 +74,11 @@ impl Partitions {
         tracing::info!(?partitions, "assigned");
         self.shared.metrics.assigned_partitions.set(partitions.len() as i64);
         for assignment in assignments {
-            if self.readers.iter().all(|(read, _)| read.partition != assignment.partition) {
+            if self
+                .readers
+                .iter()
+                .all(|(read, _)| read.partition != assignment.partition)
+            {
                 let (bell, own, enqueuer) = (Arc::new(Notify::new()), assignment.clone(), self.enqueuer.clone());
                 let reader = Supervisor::new(&self.shared, &bell).start(&Arbiter::current(), move |shared| {
                     Reader::new(shared, enqueuer.clone(), &own, incarnation, bell.clone())
@@ -79,8 +98,10 @@ impl Job for Partitions {
             self.leave();
             if let Some(purpose) = purpose {
                 let bell = self.shared.bells.partitions.clone();
-                self.member =
-                    Some((Member::join(&self.settings, &purpose.replica_id, move || bell.notify_one())?, purpose));
+                self.member = Some((
+                    Member::join(&self.settings, &purpose.replica_id, move || bell.notify_one())?,
+                    purpose,
+                ));
             }
         }
         if let Some((member, purpose)) = &self.member {

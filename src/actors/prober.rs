@@ -14,7 +14,10 @@ use crate::postgres::queue::{self, Advance};
 use crate::postgres::{self, Mode, Tx, dead_letters};
 use crate::time::Time;
 
-const PAUSE: Pause = Pause { at_least: Duration::from_millis(10), at_most: Duration::from_millis(500) };
+const PAUSE: Pause = Pause {
+    at_least: Duration::from_millis(10),
+    at_most: Duration::from_millis(500),
+};
 
 pub struct Prober {
     shared: Arc<Shared>,
@@ -25,16 +28,26 @@ pub struct Prober {
 
 impl Prober {
     pub fn new(shared: Arc<Shared>, settings: kafka::Settings) -> Self {
-        Self { shared, settings, client: None, last_probe: Time::MIN }
+        Self {
+            shared,
+            settings,
+            client: None,
+            last_probe: Time::MIN,
+        }
     }
 
     /// One pod's probes serve all. The pod that probed last goes on, and the others stand by.
     fn another_pod_probes(&self) -> bool {
         let status = self.shared.status.borrow();
-        let Some(Status { taken, ledger, .. }) = &*status else { return false };
+        let Some(Status { taken, ledger, .. }) = &*status else {
+            return false;
+        };
         let recent = (ledger.now - 2 * PAUSE.at_most).max(self.last_probe + Duration::from_nanos(1))..=ledger.now;
         taken.elapsed() < 3 * PAUSE.at_most
-            && ledger.topic.as_ref().is_some_and(|topic| recent.contains(&topic.probed_at))
+            && ledger
+                .topic
+                .as_ref()
+                .is_some_and(|topic| recent.contains(&topic.probed_at))
     }
 
     async fn ask<T: Send + 'static>(
@@ -62,7 +75,12 @@ impl Prober {
             for (partition, from, to) in old.iter().flat_map(|old| lost_unread(old, &shape)) {
                 bury_gap(&tx, partition, from, to, "the topic was made anew or cut back").await?;
             }
-            tracing::info!(topic = self.settings.topic, ?starts, anew = old.is_some(), "found the topic");
+            tracing::info!(
+                topic = self.settings.topic,
+                ?starts,
+                anew = old.is_some(),
+                "found the topic"
+            );
         }
         Ok(tx.commit().await?)
     }
@@ -74,7 +92,13 @@ impl Prober {
         // An added partition is read from its very start.
         ledger::record_probe(&tx, topic.incarnation, now, &vec![0; shape.ends.len()], &shape.ends).await?;
         for ((partition, &position), &first) in (0..).zip(&topic.positions).zip(&shape.firsts) {
-            let skip = Advance { incarnation: topic.incarnation, partition, from: position, to: first, records: None };
+            let skip = Advance {
+                incarnation: topic.incarnation,
+                partition,
+                from: position,
+                to: first,
+                records: None,
+            };
             if position < first && queue::advance(&tx, &[skip]).await? == [true] {
                 bury_gap(&tx, partition, position, first, "Kafka expired them").await?;
                 changed = true;
@@ -98,16 +122,24 @@ async fn bury_gap(tx: &Tx<'_>, partition: i32, from: i64, to: i64, why: &str) ->
 fn lost_unread(old: &Topic, shape: &Shape) -> Vec<(i32, i64, i64)> {
     let survives =
         |partition: i32, end| old.id == shape.id && shape.ends.get(partition as usize).is_some_and(|&now| now >= end);
-    let unread =
-        (0..).zip(&old.positions).zip(&old.ends).map(|((partition, &position), &end)| (partition, position, end));
-    unread.filter(|&(partition, position, end)| position < end && !survives(partition, end)).collect()
+    let unread = (0..)
+        .zip(&old.positions)
+        .zip(&old.ends)
+        .map(|((partition, &position), &end)| (partition, position, end));
+    unread
+        .filter(|&(partition, position, end)| position < end && !survives(partition, end))
+        .collect()
 }
 
 /// Whether the positions, which were read before the shape, still mean the same records.
 fn continues(topic: &Topic, shape: &Shape) -> bool {
     topic.id == shape.id
         && shape.ends.len() >= topic.positions.len()
-        && topic.positions.iter().zip(&shape.ends).all(|(position, end)| position <= end)
+        && topic
+            .positions
+            .iter()
+            .zip(&shape.ends)
+            .all(|(position, end)| position <= end)
 }
 
 impl Job for Prober {

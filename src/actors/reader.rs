@@ -55,7 +55,10 @@ impl Reader {
     }
 
     fn offset_in(&self, ledger: &Ledger) -> Option<i64> {
-        let topic = ledger.topic.as_ref().filter(|topic| topic.incarnation == self.incarnation)?;
+        let topic = ledger
+            .topic
+            .as_ref()
+            .filter(|topic| topic.incarnation == self.incarnation)?;
         topic.positions.get(usize::try_from(self.number).ok()?).copied()
     }
 
@@ -73,10 +76,16 @@ impl Reader {
         tx.commit().await?;
         match self.offset_in(&ledger) {
             Some(offset) if self.partition.seek(offset)? => {
-                self.position = Some(Position { offset, confirmed: Instant::now() });
+                self.position = Some(Position {
+                    offset,
+                    confirmed: Instant::now(),
+                });
                 Ok(Pause::NONE)
             }
-            _ => Ok(Pause { at_least: Duration::from_millis(20), ..IDLE }),
+            _ => Ok(Pause {
+                at_least: Duration::from_millis(20),
+                ..IDLE
+            }),
         }
     }
 
@@ -92,7 +101,10 @@ impl Job for Reader {
 
     async fn turn(&mut self) -> anyhow::Result<Pause> {
         if self.shared.queue_is_full() {
-            return Ok(Pause { at_least: IDLE.at_most, ..IDLE });
+            return Ok(Pause {
+                at_least: IDLE.at_most,
+                ..IDLE
+            });
         }
         let Some(position) = self.position.take().filter(|position| !self.is_outdated(position)) else {
             return self.seek().await;
@@ -100,26 +112,58 @@ impl Job for Reader {
         self.report(position.offset);
 
         let began = Instant::now();
-        let source = Source::Kafka { incarnation: self.incarnation, partition: self.number };
-        let batch = Batch { source, records: self.partition.take()? };
+        let source = Source::Kafka {
+            incarnation: self.incarnation,
+            partition: self.number,
+        };
+        let batch = Batch {
+            source,
+            records: self.partition.take()?,
+        };
         let (records, offset) = (batch.records.len(), self.partition.next_offset());
         if offset == position.offset {
             self.position = Some(position);
             return Ok(IDLE);
         }
 
-        let (incarnation, partition, packed) =
-            (self.incarnation, self.number, (records > 0).then(|| Packed::from(&batch)));
+        let (incarnation, partition, packed) = (
+            self.incarnation,
+            self.number,
+            (records > 0).then(|| Packed::from(&batch)),
+        );
         let full = Batch::is_full(records, batch.size());
         drop(batch);
-        let advance = Advance { incarnation, partition, from: position.offset, to: offset, records: packed };
+        let advance = Advance {
+            incarnation,
+            partition,
+            from: position.offset,
+            to: offset,
+            records: packed,
+        };
         let queued = self.enqueuer.ask(Enqueue(advance)).await?;
         if queued {
-            self.position = Some(Position { offset, confirmed: Instant::now() });
-            self.shared.metrics.records_queued.with_label_values(&["kafka"]).inc_by(records as u64);
-            self.shared.metrics.stage_duration(Self::NAME).observe(began.elapsed().as_secs_f64());
+            self.position = Some(Position {
+                offset,
+                confirmed: Instant::now(),
+            });
+            self.shared
+                .metrics
+                .records_queued
+                .with_label_values(&["kafka"])
+                .inc_by(records as u64);
+            self.shared
+                .metrics
+                .stage_duration(Self::NAME)
+                .observe(began.elapsed().as_secs_f64());
         }
-        let pace = if full { Duration::ZERO } else { self.shared.until_beat(Duration::ZERO) };
-        Ok(Pause { at_least: pace, at_most: pace })
+        let pace = if full {
+            Duration::ZERO
+        } else {
+            self.shared.until_beat(Duration::ZERO)
+        };
+        Ok(Pause {
+            at_least: pace,
+            at_most: pace,
+        })
     }
 }

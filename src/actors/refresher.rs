@@ -32,7 +32,14 @@ pub struct Refresher {
 
 impl Refresher {
     pub fn new(shared: Arc<Shared>, pulse: Arc<Pulse>) -> Self {
-        Self { shared, pulse, cursor: None, must_load: true, last_news: Instant::now(), audit: Audit::default() }
+        Self {
+            shared,
+            pulse,
+            cursor: None,
+            must_load: true,
+            last_news: Instant::now(),
+            audit: Audit::default(),
+        }
     }
 
     /// Builds a new cache beside the old one, which goes on serving.
@@ -71,7 +78,10 @@ impl Job for Refresher {
         let _timer = shared.metrics.stage_duration(Self::NAME).start_timer();
         // A load and an audit must see the very snapshot that the cursor names.
         let thorough = self.must_load || self.audit.is_due();
-        let mut tx = shared.database.begin(if thorough { Mode::Snapshot } else { Mode::OneCall }).await?;
+        let mut tx = shared
+            .database
+            .begin(if thorough { Mode::Snapshot } else { Mode::OneCall })
+            .await?;
         let progress = feed::follow(&tx, shared.config.topic(), self.cursor.as_ref()).await?;
         shared.clock.set(progress.now, tx.began());
         if progress.work_waits {
@@ -84,7 +94,9 @@ impl Job for Refresher {
             return Ok(Pause::NONE);
         }
 
-        let freshness = progress.as_of.map(|as_of| Freshness::new(as_of, progress.now, tx.began()));
+        let freshness = progress
+            .as_of
+            .map(|as_of| Freshness::new(as_of, progress.now, tx.began()));
         let kind = if let Some(news) = progress.news {
             let newest = self.apply(news)?;
             shared.cache.advance(freshness, newest);
@@ -93,13 +105,24 @@ impl Job for Refresher {
             let carts = self.load(&mut tx, progress.now).await?;
             tracing::info!(carts = carts.count(), took = ?tx.began().elapsed(), "loaded the window");
             // In an unbroken history, what was true of an earlier state is true of this one.
-            let unbroken = self.cursor.as_ref().is_some_and(|earlier| progress.cursor.continues(earlier));
+            let unbroken = self
+                .cursor
+                .as_ref()
+                .is_some_and(|earlier| progress.cursor.continues(earlier));
             let earlier = shared.cache.freshness().filter(|_| unbroken);
-            shared.cache.replace(carts, earlier.into_iter().chain(freshness).max_by_key(|freshness| freshness.as_of));
+            shared.cache.replace(
+                carts,
+                earlier
+                    .into_iter()
+                    .chain(freshness)
+                    .max_by_key(|freshness| freshness.as_of),
+            );
             "full"
         };
         (self.cursor, self.must_load) = (Some(progress.cursor), false);
-        if shared.staleness().is_some_and(|age| age <= shared.config.cache.max_staleness)
+        if shared
+            .staleness()
+            .is_some_and(|age| age <= shared.config.cache.max_staleness)
             && !shared.was_fresh.swap(true, Ordering::Relaxed)
         {
             tracing::info!("ready");
@@ -112,8 +135,14 @@ impl Job for Refresher {
         }
         tx.commit().await?;
         // Half a beat after the readers, the other pods' writes have usually landed.
-        let at_most =
-            if self.last_news.elapsed() < Duration::from_secs(1) { shared.until_beat(BEAT / 2) } else { QUIET };
-        Ok(Pause { at_least: AT_LEAST, at_most })
+        let at_most = if self.last_news.elapsed() < Duration::from_secs(1) {
+            shared.until_beat(BEAT / 2)
+        } else {
+            QUIET
+        };
+        Ok(Pause {
+            at_least: AT_LEAST,
+            at_most,
+        })
     }
 }

@@ -23,8 +23,10 @@ pub async fn give_back(shared: &Shared, tasks: &[Task], error: Error) -> Result<
         [task] if task.retries >= retries_before_suspicion && takes_other_writes(&shared.database).await? => Some(task),
         _ => None,
     };
-    let (own_fault, retries) =
-        (rejected && suspect.is_some(), tasks.iter().map(|task| task.retries).max().unwrap_or(0));
+    let (own_fault, retries) = (
+        rejected && suspect.is_some(),
+        tasks.iter().map(|task| task.retries).max().unwrap_or(0),
+    );
 
     let tx = shared.database.begin(Mode::Durable).await?;
     let result = match suspect.map(|task| (task, task.batch())) {
@@ -43,8 +45,16 @@ pub async fn give_back(shared: &Shared, tasks: &[Task], error: Error) -> Result<
         }
     };
     tx.commit().await?;
-    shared.metrics.tasks.with_label_values(&[result]).inc_by(tasks.len() as u64);
-    if own_fault || (rejected && retries == 0) { Ok(()) } else { Err(error) }
+    shared
+        .metrics
+        .tasks
+        .with_label_values(&[result])
+        .inc_by(tasks.len() as u64);
+    if own_fault || (rejected && retries == 0) {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }
 
 /// A store that rejects every write has an outage, whatever its error says.
@@ -59,7 +69,12 @@ async fn takes_other_writes(database: &Database) -> Result<bool> {
 
 fn halves(Batch { source, records }: &Batch) -> [Packed; 2] {
     let (first, second) = records.split_at(records.len() / 2);
-    [first, second].map(|half| Packed::from(&Batch { source: *source, records: half.to_vec() }))
+    [first, second].map(|half| {
+        Packed::from(&Batch {
+            source: *source,
+            records: half.to_vec(),
+        })
+    })
 }
 
 async fn set_aside(shared: &Shared, tx: &Tx<'_>, task: &Task, cause: &str) -> Result<()> {
@@ -70,7 +85,12 @@ async fn set_aside(shared: &Shared, tx: &Tx<'_>, task: &Task, cause: &str) -> Re
     let Ok(Batch { source, records }) = task.batch() else {
         return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
     };
-    let letter = |record| Letter { cause: cause.to_owned(), arrived: task.arrived, source, record };
+    let letter = |record| Letter {
+        cause: cause.to_owned(),
+        arrived: task.arrived,
+        source,
+        record,
+    };
     let letters: Vec<_> = records.into_iter().map(letter).collect();
     shared.count_refused(letters.len(), dead_letters::bury(tx, &letters).await?);
     Ok(())

@@ -93,7 +93,10 @@ impl Shared {
     }
 
     pub fn queue_is_full(&self) -> bool {
-        self.status.borrow().as_ref().is_some_and(|status| status.backlog.is_full())
+        self.status
+            .borrow()
+            .as_ref()
+            .is_some_and(|status| status.backlog.is_full())
     }
 
     pub fn is_ready(&self) -> bool {

@@ -37,7 +37,10 @@ impl Pause {
     pub const NONE: Self = Self::up_to(Duration::ZERO);
 
     pub const fn up_to(at_most: Duration) -> Self {
-        Self { at_least: Duration::ZERO, at_most }
+        Self {
+            at_least: Duration::ZERO,
+            at_most,
+        }
     }
 }
 
@@ -46,7 +49,9 @@ pub struct Supervised<J>(Option<J>);
 
 impl<J> Supervised<J> {
     pub fn job(&mut self) -> &mut J {
-        self.0.as_mut().expect("no message is handled during a turn or after the last")
+        self.0
+            .as_mut()
+            .expect("no message is handled during a turn or after the last")
     }
 }
 
@@ -84,7 +89,9 @@ impl<J: Job> Handler<Finish> for Supervised<J> {
 
     fn handle(&mut self, _: Finish, _: &mut Context<Self>) -> Self::Result {
         let job = self.0.take().expect("turns do not overlap");
-        AtomicResponse::new(Box::pin(job.finish().into_actor(self).map(|(), _, context| context.stop())))
+        AtomicResponse::new(Box::pin(
+            job.finish().into_actor(self).map(|(), _, context| context.stop()),
+        ))
     }
 }
 
@@ -92,9 +99,14 @@ impl<J: Job> Handler<Finish> for Supervised<J> {
 /// makes an actor panic once (`NAME.once`), panic at every turn (`NAME.always`) or hang (`NAME.hang`).
 #[cfg(debug_assertions)]
 async fn sabotage(actor: &str) {
-    let Some(folder) = std::env::var_os("CART_REPLICA_SABOTAGE") else { return };
+    let Some(folder) = std::env::var_os("CART_REPLICA_SABOTAGE") else {
+        return;
+    };
     let file = |kind| std::path::Path::new(&folder).join(actor).with_extension(kind);
-    assert!(std::fs::remove_file(file("once")).is_err() && !file("always").exists(), "the {actor} was sabotaged");
+    assert!(
+        std::fs::remove_file(file("once")).is_err() && !file("always").exists(),
+        "the {actor} was sabotaged"
+    );
     while file("hang").exists() {
         sleep(Duration::from_millis(100)).await;
     }
@@ -199,7 +211,10 @@ impl<J: Job> Supervisor<J> {
                     failures += 1;
                     self.report(&error, failures, &mut logged);
                     let delay = back_off(failures, Duration::from_secs(1));
-                    Pause { at_least: delay, at_most: delay }
+                    Pause {
+                        at_least: delay,
+                        at_most: delay,
+                    }
                 }
             };
             tokio::select! {

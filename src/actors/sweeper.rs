@@ -26,7 +26,10 @@ impl Job for Sweeper {
         drop(shared.cache.view(shared.clock.now()));
         shared.metrics.watchers.set(shared.cache.watches() as i64);
 
-        let stale = shared.is_ready() && shared.staleness().is_none_or(|age| age > shared.config.cache.max_staleness);
+        let stale = shared.is_ready()
+            && shared
+                .staleness()
+                .is_none_or(|age| age > shared.config.cache.max_staleness);
         match (std::mem::replace(&mut self.stale, stale), stale) {
             (false, true) => tracing::warn!("stale: reads get 503 until the pod has caught up"),
             (true, false) if shared.is_ready() => tracing::info!("fresh again"),

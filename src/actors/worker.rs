@@ -30,13 +30,24 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, writer: Link<Writer>, holder: Holder) -> Self {
-        Self { shared, writer, holder, holds_nothing: false, backlogged: false }
+        Self {
+            shared,
+            writer,
+            holder,
+            holds_nothing: false,
+            backlogged: false,
+        }
     }
 
     fn decode(&self, task: &Task) -> Result<Decoded> {
         let Batch { source, records } = task.batch()?;
-        let mut decoded =
-            Decoded { task: task.id.clone(), events: Vec::new(), letters: Vec::new(), ignored: 0, newest: Time(0) };
+        let mut decoded = Decoded {
+            task: task.id.clone(),
+            events: Vec::new(),
+            letters: Vec::new(),
+            ignored: 0,
+            newest: Time(0),
+        };
         self.shared.metrics.records_decoded.inc_by(records.len() as u64);
         for record in records {
             let decode = AssertUnwindSafe(|| self.shared.config.decoder.decode(source, &record, task.arrived));
@@ -47,11 +58,18 @@ impl Worker {
                         Statement::State(state) => state.updated_at().or(record.time),
                         Statement::Null(null) => Some(null.time),
                     };
-                    decoded.newest = decoded.newest.max(time.map_or(task.arrived, |time| time.min(task.arrived)));
+                    decoded.newest = decoded
+                        .newest
+                        .max(time.map_or(task.arrived, |time| time.min(task.arrived)));
                     decoded.events.push(event);
                 }
                 Ok(None) => decoded.ignored += 1,
-                Err(Refusal(cause)) => decoded.letters.push(Letter { cause, arrived: task.arrived, source, record }),
+                Err(Refusal(cause)) => decoded.letters.push(Letter {
+                    cause,
+                    arrived: task.arrived,
+                    source,
+                    record,
+                }),
             }
         }
         Ok(decoded)
@@ -61,7 +79,10 @@ impl Worker {
         let timer = self.shared.metrics.stage_duration(Self::NAME).start_timer();
         let decoded = tasks.iter().map(|task| self.decode(task)).collect::<Result<_>>()?;
         drop(timer);
-        let write = Write { tasks: decoded, alone: tasks.iter().any(|task| task.retries > 0) };
+        let write = Write {
+            tasks: decoded,
+            alone: tasks.iter().any(|task| task.retries > 0),
+        };
         self.writer.ask(write).await
     }
 }

@@ -56,7 +56,12 @@ impl Handler<Write> for Supervised<Writer> {
 
 impl Writer {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, pending: VecDeque::new(), refusals_logged: None, refusals_unlogged: 0 }
+        Self {
+            shared,
+            pending: VecDeque::new(),
+            refusals_logged: None,
+            refusals_unlogged: 0,
+        }
     }
 
     async fn write(&mut self, mut tasks: Vec<Decoded>) -> Result<()> {
@@ -66,7 +71,11 @@ impl Writer {
         // A task that outlived its lease may have been finished by another pod, or by another worker here.
         let mut finished = queue::finish(&tx, tasks.iter().map(|decoded| &decoded.task)).await?;
         tasks.retain(|decoded| {
-            finished.iter().position(|task| *task == decoded.task).map(|at| finished.swap_remove(at)).is_some()
+            finished
+                .iter()
+                .position(|task| *task == decoded.task)
+                .map(|at| finished.swap_remove(at))
+                .is_some()
         });
 
         let (mut events, mut letters) = (Vec::new(), Vec::new());
@@ -81,10 +90,20 @@ impl Writer {
 
         shared.bells.refresher.notify_one();
         for outcome in Outcome::ALL {
-            shared.metrics.events(outcome).inc_by(outcomes.iter().filter(|&&each| each == outcome).count() as u64);
+            shared
+                .metrics
+                .events(outcome)
+                .inc_by(outcomes.iter().filter(|&&each| each == outcome).count() as u64);
         }
-        shared.metrics.tasks.with_label_values(&["done"]).inc_by(tasks.len() as u64);
-        shared.metrics.events_ignored.inc_by(tasks.iter().map(|decoded| decoded.ignored).sum());
+        shared
+            .metrics
+            .tasks
+            .with_label_values(&["done"])
+            .inc_by(tasks.len() as u64);
+        shared
+            .metrics
+            .events_ignored
+            .inc_by(tasks.iter().map(|decoded| decoded.ignored).sum());
         shared.count_refused(letters.len(), buried);
         self.log_refusals(&letters, buried);
         Ok(())
@@ -92,11 +111,15 @@ impl Writer {
 
     fn log_refusals(&mut self, letters: &[Letter], buried: usize) {
         self.refusals_unlogged += letters.len();
-        if let Some(latest) =
-            letters.last().filter(|_| self.refusals_logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY))
+        if let Some(latest) = letters
+            .last()
+            .filter(|_| self.refusals_logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY))
         {
-            let fate =
-                if buried < letters.len() { "dropped, as the dead letters are full" } else { "kept as dead letters" };
+            let fate = if buried < letters.len() {
+                "dropped, as the dead letters are full"
+            } else {
+                "kept as dead letters"
+            };
             tracing::warn!(
                 events = std::mem::take(&mut self.refusals_unlogged),
                 latest_cause = latest.cause,
@@ -115,8 +138,11 @@ impl Job for Writer {
             return Ok(Pause::up_to(Duration::from_secs(1)));
         }
         let together = self.pending.iter().take_while(|(write, _)| !write.alone).count().max(1);
-        let (tasks, replies): (Vec<_>, Vec<_>) =
-            self.pending.drain(..together).map(|(write, reply)| (write.tasks, reply)).unzip();
+        let (tasks, replies): (Vec<_>, Vec<_>) = self
+            .pending
+            .drain(..together)
+            .map(|(write, reply)| (write.tasks, reply))
+            .unzip();
         let outcome = self.write(tasks.into_iter().flatten().collect()).await;
         if outcome.is_err() {
             self.shared.metrics.actor_errors.with_label_values(&[Self::NAME]).inc();

@@ -42,7 +42,10 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(body: Bytes) -> Self {
-        Self { etag: format!("W/\"{:032x}\"", xxh3_128(&body)).into(), body }
+        Self {
+            etag: format!("W/\"{:032x}\"", xxh3_128(&body)).into(),
+            body,
+        }
     }
 }
 
@@ -79,7 +82,10 @@ pub struct Answers {
 
 impl Answers {
     pub fn new(limit: usize) -> Self {
-        let shelf = Mutex::new(Shelf { slots: LruCache::unbounded(), bytes: 0 });
+        let shelf = Mutex::new(Shelf {
+            slots: LruCache::unbounded(),
+            bytes: 0,
+        });
         Self {
             shelf,
             limit,
@@ -106,7 +112,10 @@ impl Answers {
     ) -> (Answer, bool) {
         let known = || {
             let mut shelf = self.shelf.lock();
-            let slot = shelf.slots.get(question).filter(|slot| slot.revision == revision && now <= slot.good_until)?;
+            let slot = shelf
+                .slots
+                .get(question)
+                .filter(|slot| slot.revision == revision && now <= slot.good_until)?;
             Some((slot.answer.clone(), true))
         };
         known().unwrap_or_else(|| {
@@ -115,8 +124,13 @@ impl Answers {
                 let earlier = self.shelf.lock().slots.peek(question).map(|slot| slot.listing.clone());
                 let Rendered { listing, good_until } = render(&earlier.unwrap_or_default());
                 let answer = Answer::new(listing.body.clone());
-                let slot =
-                    Slot { revision, good_until, listing, answer: answer.clone(), compressed: Default::default() };
+                let slot = Slot {
+                    revision,
+                    good_until,
+                    listing,
+                    answer: answer.clone(),
+                    compressed: Default::default(),
+                };
                 let mut shelf = self.shelf.lock();
                 shelf.bytes += slot.bytes();
                 shelf.bytes -= shelf.slots.put(question.clone(), slot).map_or(0, |old| old.bytes());
@@ -129,7 +143,12 @@ impl Answers {
     /// The answer's body in this encoding, if that has been made.
     pub fn compressed(&self, question: &Question, answer: &Answer, encoding: Encoding) -> Option<Bytes> {
         let shelf = self.shelf.lock();
-        shelf.slots.peek(question).filter(|slot| slot.answer.etag == answer.etag)?.compressed[encoding as usize].clone()
+        shelf
+            .slots
+            .peek(question)
+            .filter(|slot| slot.answer.etag == answer.etag)?
+            .compressed[encoding as usize]
+            .clone()
     }
 
     pub fn compress(&self, question: &Question, answer: &Answer, encoding: Encoding) -> Bytes {
@@ -137,7 +156,11 @@ impl Answers {
         self.compressed(question, answer, encoding).unwrap_or_else(|| {
             let body = encoding.compress(&answer.body);
             let mut shelf = self.shelf.lock();
-            if let Some(slot) = shelf.slots.peek_mut(question).filter(|slot| slot.answer.etag == answer.etag) {
+            if let Some(slot) = shelf
+                .slots
+                .peek_mut(question)
+                .filter(|slot| slot.answer.etag == answer.etag)
+            {
                 slot.compressed[encoding as usize] = Some(body.clone());
                 shelf.bytes += body.len();
                 self.evict(&mut shelf);

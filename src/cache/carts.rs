@@ -19,7 +19,9 @@ struct Ranked<R> {
 
 impl<R: Ord> Ord for Ranked<R> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.rank.cmp(&other.rank).then_with(|| self.cart.id().cmp(other.cart.id()))
+        self.rank
+            .cmp(&other.rank)
+            .then_with(|| self.cart.id().cmp(other.cart.id()))
     }
 }
 
@@ -57,15 +59,24 @@ impl Borrow<[u8]> for Member {
 
 fn by_id(cart: &PackedCart) -> ById {
     let first = std::array::from_fn(|at| cart.id().get(at).copied().unwrap_or(0));
-    Ranked { rank: u64::from_be_bytes(first), cart: cart.clone() }
+    Ranked {
+        rank: u64::from_be_bytes(first),
+        cart: cart.clone(),
+    }
 }
 
 fn member(cart: &PackedCart) -> Member {
-    Ranked { rank: (), cart: cart.clone() }
+    Ranked {
+        rank: (),
+        cart: cart.clone(),
+    }
 }
 
 fn by_time(cart: &PackedCart) -> ByTime {
-    Ranked { rank: cart.updated_at(), cart: cart.clone() }
+    Ranked {
+        rank: cart.updated_at(),
+        cart: cart.clone(),
+    }
 }
 
 pub struct Group {
@@ -118,13 +129,29 @@ impl Carts {
                 members.push(member(&entry.cart));
                 totals.add(&entry.cart);
             }
-            let group =
-                |(members, totals): (Vec<_>, _)| Group { carts: BTreeSet::from_iter(members), totals, revision };
-            groups.into_iter().map(|(key, members)| (key.into(), group(members))).collect()
+            let group = |(members, totals): (Vec<_>, _)| Group {
+                carts: BTreeSet::from_iter(members),
+                totals,
+                revision,
+            };
+            groups
+                .into_iter()
+                .map(|(key, members)| (key.into(), group(members)))
+                .collect()
         };
         let indexes = (0..rules.indexes.len()).map(index).collect();
-        let (by_time, bytes) = (carts.iter().map(by_time).collect(), carts.iter().map(PackedCart::size).sum());
-        Self { by_id, by_time, indexes, sums, bytes, revision }
+        let (by_time, bytes) = (
+            carts.iter().map(by_time).collect(),
+            carts.iter().map(PackedCart::size).sum(),
+        );
+        Self {
+            by_id,
+            by_time,
+            indexes,
+            sums,
+            bytes,
+            revision,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -166,12 +193,18 @@ impl Carts {
 
     /// A number that changes whenever the group does, or any group. `None` if there is no such group.
     pub fn revision(&self, index: usize, key: Option<&str>) -> Option<u64> {
-        key.map_or(Some(self.revision), |key| self.group(index, key).map(|group| group.revision))
+        key.map_or(Some(self.revision), |key| {
+            self.group(index, key).map(|group| group.revision)
+        })
     }
 
     pub(super) fn upsert(&mut self, cart: PackedCart) -> Delta {
         let old = self.by_id.replace(by_id(&cart)).map(|entry| entry.cart);
-        self.reindex(Delta { old, new: Some(cart), reason: Reason::Moved })
+        self.reindex(Delta {
+            old,
+            new: Some(cart),
+            reason: Reason::Moved,
+        })
     }
 
     pub(super) fn expire_one(&mut self, cutoff: Time) -> Option<Delta> {
@@ -181,7 +214,11 @@ impl Carts {
 
     pub(super) fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
         let old = self.by_id.take(id)?.cart;
-        Some(self.reindex(Delta { old: Some(old), new: None, reason }))
+        Some(self.reindex(Delta {
+            old: Some(old),
+            new: None,
+            reason,
+        }))
     }
 
     fn reindex(&mut self, delta: Delta) -> Delta {

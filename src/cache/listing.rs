@@ -40,7 +40,11 @@ impl Listing {
             ends.extend(age(cart, newest).zip(u32::try_from(body.len()).ok()));
         }
         body.extend_from_slice(b"]}");
-        Self { body: body.into(), newest, ends: ends.into() }
+        Self {
+            body: body.into(),
+            newest,
+            ends: ends.into(),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -51,6 +55,9 @@ impl Listing {
 /// A body that lists no carts.
 impl From<String> for Listing {
     fn from(body: String) -> Self {
-        Self { body: body.into(), ..Self::default() }
+        Self {
+            body: body.into(),
+            ..Self::default()
+        }
     }
 }

@@ -44,7 +44,12 @@ pub struct Freshness {
 impl Freshness {
     /// Postgres gave `as_of` and `now` together, no earlier than `asked`.
     pub fn new(as_of: Time, now: Time, asked: Instant) -> Self {
-        Self { as_of, text: as_of.to_string().into(), seen: asked, lag: now.since(as_of) }
+        Self {
+            as_of,
+            text: as_of.to_string().into(),
+            seen: asked,
+            lag: now.since(as_of),
+        }
     }
 
     pub fn age_at(&self, instant: Instant) -> Duration {
@@ -71,7 +76,11 @@ pub struct Cache {
 impl Cache {
     pub fn new(rules: &Rules, list_name: &str, window: Duration) -> Self {
         Self {
-            held: RwLock::new(Held { carts: Carts::new(rules, Vec::new()), freshness: None, newest_event: Time(0) }),
+            held: RwLock::new(Held {
+                carts: Carts::new(rules, Vec::new()),
+                freshness: None,
+                newest_event: Time(0),
+            }),
             packer: Mutex::default(),
             watchers: Mutex::default(),
             answers: Answers::new(64 << 20),
@@ -213,6 +222,9 @@ impl View<'_> {
 
     /// A snapshot of this state, followed by every later change to it.
     pub fn watch(&self, subject: Subject) -> Watch {
-        self.cache.watchers.lock().add(subject, self.carts(), self.cache.names.clone())
+        self.cache
+            .watchers
+            .lock()
+            .add(subject, self.carts(), self.cache.names.clone())
     }
 }

@@ -99,7 +99,10 @@ impl PackedCart {
     }
 
     pub fn json_len(&self) -> usize {
-        self.0.slice.last_chunk().map_or(0, |&length| u32::from_le_bytes(length) as usize)
+        self.0
+            .slice
+            .last_chunk()
+            .map_or(0, |&length| u32::from_le_bytes(length) as usize)
     }
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
@@ -129,7 +132,12 @@ impl PackedCart {
 
     /// The cart that was packed.
     pub fn unpack(&self) -> Cart {
-        Cart::from_values(self.updated_at(), self.head().template.counts(), self.runs(), &self.json())
+        Cart::from_values(
+            self.updated_at(),
+            self.head().template.counts(),
+            self.runs(),
+            &self.json(),
+        )
     }
 
     /// The bytes of its allocation.
@@ -143,10 +151,14 @@ impl PackedCart {
 /// It does not parse, and so may cut within a string. That costs only bytes: what is not in a hole
 /// is in the template.
 fn holes(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut colons = memchr::memchr_iter(b':', json).filter(|&colon| json[..colon].ends_with(b"\"")).peekable();
+    let mut colons = memchr::memchr_iter(b':', json)
+        .filter(|&colon| json[..colon].ends_with(b"\""))
+        .peekable();
     let between_names = std::iter::from_fn(move || {
         let start = colons.next()? + 1;
-        let Some(&colon) = colons.peek() else { return Some(start..json.len()) };
+        let Some(&colon) = colons.peek() else {
+            return Some(start..json.len());
+        };
         Some(start..(start..colon - 1).rfind(|&at| json[at] == b'"').unwrap_or(start))
     });
     let is_content = |&at: &usize| !matches!(json[at], b'"' | b',' | b'{' | b'}' | b'[' | b']');
@@ -180,7 +192,11 @@ pub struct Packer {
 
 impl Default for Packer {
     fn default() -> Self {
-        Self { recent: LruCache::sparse(const { NonZeroUsize::new(4096).unwrap() }), tally: Arc::default(), packed: 0 }
+        Self {
+            recent: LruCache::sparse(const { NonZeroUsize::new(4096).unwrap() }),
+            tally: Arc::default(),
+            packed: 0,
+        }
     }
 }
 
@@ -190,10 +206,16 @@ impl Packer {
         let template = self.template(&shape, &further, cart.updated_at());
         let mut bytes = Vec::with_capacity(cart.json().len());
         cart.values().for_each(|value| push_run(&mut bytes, value));
-        Runs(&template.samples).zip(further).for_each(|(sample, value)| push_against(&mut bytes, sample, value));
+        Runs(&template.samples)
+            .zip(further)
+            .for_each(|(sample, value)| push_against(&mut bytes, sample, value));
         bytes.extend((cart.json().len() as u32).to_le_bytes());
         self.packed += 1;
-        let head = Head { serial: self.packed, updated_at: cart.updated_at(), template };
+        let head = Head {
+            serial: self.packed,
+            updated_at: cart.updated_at(),
+            template,
+        };
         PackedCart(ThinArc::from_header_and_slice(head, &bytes))
     }
 
@@ -201,15 +223,22 @@ impl Packer {
     fn template(&mut self, shape: &[u8], further: &[&[u8]], updated_at: Time) -> Arc<Template> {
         let hour = (updated_at.millis() / 3_600_000).cast_unsigned();
         let slot = self.recent.get_or_insert_mut(xxh3_64_with_seed(shape, hour), Weak::new);
-        slot.upgrade().filter(|known| *known.shape == *shape).unwrap_or_else(|| {
-            let mut samples = Vec::new();
-            further.iter().for_each(|value| push_run(&mut samples, sample_of(value)));
-            let template =
-                Arc::new(Template { shape: shape.into(), samples: samples.into(), tally: self.tally.clone() });
-            self.tally.fetch_add(template.size(), Ordering::Relaxed);
-            *slot = Arc::downgrade(&template);
-            template
-        })
+        slot.upgrade()
+            .filter(|known| *known.shape == *shape)
+            .unwrap_or_else(|| {
+                let mut samples = Vec::new();
+                further
+                    .iter()
+                    .for_each(|value| push_run(&mut samples, sample_of(value)));
+                let template = Arc::new(Template {
+                    shape: shape.into(),
+                    samples: samples.into(),
+                    tally: self.tally.clone(),
+                });
+                self.tally.fetch_add(template.size(), Ordering::Relaxed);
+                *slot = Arc::downgrade(&template);
+                template
+            })
     }
 
     /// The bytes of the templates in use.

@@ -52,35 +52,65 @@ impl Names {
     /// `earlier` is the last answer to the question, or an empty one.
     pub(super) fn render(&self, carts: &Carts, question: &Question, now: Time, earlier: &Listing) -> Rendered {
         let index = question.index;
-        let mut within = Within { span: question.within, now, good_until: Time::MAX };
+        let mut within = Within {
+            span: question.within,
+            now,
+            good_until: Time::MAX,
+        };
         let group = |key: &str| carts.group(index, key);
         let listing = match (&question.key, question.shape) {
             (Some(key), Shape::List) => {
-                let members: Vec<_> =
-                    group(key).into_iter().flat_map(Group::carts).filter(|cart| within.admits(cart)).collect();
+                let members: Vec<_> = group(key)
+                    .into_iter()
+                    .flat_map(Group::carts)
+                    .filter(|cart| within.admits(cart))
+                    .collect();
                 self.list(index, key.as_bytes(), &members, earlier)
             }
-            (Some(key), Shape::Count) => {
-                self.count(index, key.as_bytes(), &within.totals(group(key), self.sums.len())).into()
-            }
+            (Some(key), Shape::Count) => self
+                .count(index, key.as_bytes(), &within.totals(group(key), self.sums.len()))
+                .into(),
             (None, _) => {
-                let totals = carts.groups(index).map(|(key, group)| (key, within.totals(Some(group), self.sums.len())));
-                let counts =
-                    totals.filter(|(_, totals)| totals.count > 0).map(|(key, totals)| self.count(index, key, &totals));
+                let totals = carts
+                    .groups(index)
+                    .map(|(key, group)| (key, within.totals(Some(group), self.sums.len())));
+                let counts = totals
+                    .filter(|(_, totals)| totals.count > 0)
+                    .map(|(key, totals)| self.count(index, key, &totals));
                 format!(r#"{{"groups":[{}]}}"#, counts.collect::<Vec<_>>().join(",")).into()
             }
         };
-        Rendered { listing, good_until: within.good_until }
+        Rendered {
+            listing,
+            good_until: within.good_until,
+        }
     }
 
     pub(super) fn list(&self, index: usize, key: &[u8], carts: &[&PackedCart], earlier: &Listing) -> Listing {
-        let head = format!(r#"{{{}:{},"count":{},{}:["#, self.indexes[index], quote(key), carts.len(), self.list);
+        let head = format!(
+            r#"{{{}:{},"count":{},{}:["#,
+            self.indexes[index],
+            quote(key),
+            carts.len(),
+            self.list
+        );
         Listing::new(&head, carts, earlier)
     }
 
     fn count(&self, index: usize, key: &[u8], totals: &Totals) -> String {
-        let sums: Vec<_> = self.sums.iter().zip(&totals.sums).map(|(name, sum)| format!("{name}:{sum}")).collect();
-        format!(r#"{{{}:{},"count":{},"sum":{{{}}}}}"#, self.indexes[index], quote(key), totals.count, sums.join(","))
+        let sums: Vec<_> = self
+            .sums
+            .iter()
+            .zip(&totals.sums)
+            .map(|(name, sum)| format!("{name}:{sum}"))
+            .collect();
+        format!(
+            r#"{{{}:{},"count":{},"sum":{{{}}}}}"#,
+            self.indexes[index],
+            quote(key),
+            totals.count,
+            sums.join(",")
+        )
     }
 }
 
@@ -105,7 +135,11 @@ impl Within {
             return Cow::Borrowed(&group.totals);
         }
         let mut totals = Totals::new(sums);
-        group.into_iter().flat_map(Group::carts).filter(|cart| self.admits(cart)).for_each(|cart| totals.add(cart));
+        group
+            .into_iter()
+            .flat_map(Group::carts)
+            .filter(|cart| self.admits(cart))
+            .for_each(|cart| totals.add(cart));
         Cow::Owned(totals)
     }
 }

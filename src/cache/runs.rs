@@ -26,7 +26,11 @@ pub fn push_against(out: &mut Vec<u8>, sample: &[u8], value: &[u8]) {
     let shared = sample_of(sample).iter().zip(value).take_while(|(a, b)| a == b).count();
     let rest = &value[shared..];
     out.push((shared << 4 | rest.len().min(HALF)) as u8);
-    if rest.len() < HALF { out.extend_from_slice(rest) } else { push_run(out, rest) }
+    if rest.len() < HALF {
+        out.extend_from_slice(rest)
+    } else {
+        push_run(out, rest)
+    }
 }
 
 pub struct Runs<'a>(pub &'a [u8]);
@@ -39,7 +43,11 @@ impl<'a> Runs<'a> {
     /// The two parts of a value that was pushed against `sample`.
     pub fn next_against(&mut self, sample: &'a [u8]) -> Option<[&'a [u8]; 2]> {
         let lengths = usize::from(self.byte()?);
-        let rest = if lengths & HALF < HALF { self.0.split_off(..lengths & HALF) } else { self.next() };
+        let rest = if lengths & HALF < HALF {
+            self.0.split_off(..lengths & HALF)
+        } else {
+            self.next()
+        };
         Some([sample.get(..lengths >> 4)?, rest?])
     }
 }

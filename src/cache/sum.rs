@@ -36,7 +36,10 @@ pub struct Totals {
 
 impl Totals {
     pub fn new(sums: usize) -> Self {
-        Self { count: 0, sums: vec![Sum::default(); sums] }
+        Self {
+            count: 0,
+            sums: vec![Sum::default(); sums],
+        }
     }
 
     pub fn add(&mut self, cart: &PackedCart) {

@@ -47,7 +47,10 @@ impl Sender {
         let Some(outbox) = self.0.upgrade() else { return false };
         let mut unread = outbox.unread.lock();
         if unread.bytes > MAX_UNREAD_BYTES
-            && unread.frames.front().is_some_and(|&(sent, _)| now - sent > MAX_UNREAD_TIME)
+            && unread
+                .frames
+                .front()
+                .is_some_and(|&(sent, _)| now - sent > MAX_UNREAD_TIME)
         {
             return false;
         }
@@ -61,7 +64,10 @@ impl Sender {
 impl Drop for Sender {
     fn drop(&mut self) {
         if let Some(outbox) = self.0.upgrade() {
-            *outbox.unread.lock() = Unread { ended: true, ..Unread::default() };
+            *outbox.unread.lock() = Unread {
+                ended: true,
+                ..Unread::default()
+            };
             outbox.bell.notify_one();
         }
     }
@@ -77,21 +83,39 @@ impl Watchers {
     pub fn add(&mut self, Subject { index, key }: Subject, carts: &Carts, names: Arc<Names>) -> Watch {
         let snapshots = match &key {
             Some(key) => {
-                let members = carts.group(index, key).into_iter().flat_map(|group| group.carts().cloned());
+                let members = carts
+                    .group(index, key)
+                    .into_iter()
+                    .flat_map(|group| group.carts().cloned());
                 vec![(key.as_bytes().to_vec(), members.collect())]
             }
-            None => carts.groups(index).map(|(key, group)| (key.to_vec(), group.carts().cloned().collect())).collect(),
+            None => carts
+                .groups(index)
+                .map(|(key, group)| (key.to_vec(), group.carts().cloned().collect()))
+                .collect(),
         };
-        let watch =
-            Watch { names, index, snapshots: snapshots.into(), owes_synced: key.is_none(), outbox: Arc::default() };
-        let senders = self.0.entry(index).or_default().entry(key.map_or(ALL.to_vec(), String::into_bytes)).or_default();
+        let watch = Watch {
+            names,
+            index,
+            snapshots: snapshots.into(),
+            owes_synced: key.is_none(),
+            outbox: Arc::default(),
+        };
+        let senders = self
+            .0
+            .entry(index)
+            .or_default()
+            .entry(key.map_or(ALL.to_vec(), String::into_bytes))
+            .or_default();
         senders.push(Sender(Arc::downgrade(&watch.outbox)));
         watch
     }
 
     pub fn prune(&mut self) -> usize {
         for subjects in self.0.values_mut() {
-            subjects.values_mut().for_each(|senders| senders.retain(|sender| sender.0.strong_count() > 0));
+            subjects
+                .values_mut()
+                .for_each(|senders| senders.retain(|sender| sender.0.strong_count() > 0));
             subjects.retain(|_, senders| !senders.is_empty());
         }
         self.0.retain(|_, subjects| !subjects.is_empty());
@@ -117,13 +141,18 @@ impl Watchers {
                     }
                 }
                 if let Some((cart, key)) = new {
-                    [key, ALL].into_iter().for_each(|key| add(key, "upsert", &|| cart.json()));
+                    [key, ALL]
+                        .into_iter()
+                        .for_each(|key| add(key, "upsert", &|| cart.json()));
                 }
             }
             let now = Instant::now();
             for (key, frame) in frames {
                 let frame = Bytes::from(frame);
-                subjects.get_mut(key).into_iter().for_each(|senders| senders.retain(|sender| sender.send(&frame, now)));
+                subjects
+                    .get_mut(key)
+                    .into_iter()
+                    .for_each(|senders| senders.retain(|sender| sender.send(&frame, now)));
             }
         }
     }
@@ -141,7 +170,9 @@ fn removal(names: &Names, cart: &PackedCart, reason: Reason) -> Vec<u8> {
 
 /// `data` is JSON on one line, so nothing in a cart can end the event early.
 fn write_frame(out: &mut Vec<u8>, name: &str, data: &[u8]) {
-    [b"event: ", name.as_bytes(), b"\ndata: ", data, b"\n\n"].iter().for_each(|part| out.extend_from_slice(part));
+    [b"event: ", name.as_bytes(), b"\ndata: ", data, b"\n\n"]
+        .iter()
+        .for_each(|part| out.extend_from_slice(part));
 }
 
 /// The client's end of a watch.
@@ -165,7 +196,9 @@ impl Watch {
     pub fn next_opening(&mut self) -> Option<Bytes> {
         match self.snapshots.pop_front() {
             Some((key, carts)) => {
-                let listing = self.names.list(self.index, &key, &Vec::from_iter(&carts), &Listing::default());
+                let listing = self
+                    .names
+                    .list(self.index, &key, &Vec::from_iter(&carts), &Listing::default());
                 Some(Self::frame("snapshot", &listing.body))
             }
             None => std::mem::take(&mut self.owes_synced).then(|| Self::frame("synced", b"{}")),

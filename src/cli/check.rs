@@ -21,7 +21,10 @@ pub fn run(config: &Config, events: Option<&Path>) -> anyhow::Result<ExitCode> {
         None => print_routes(config, &mut out).map(|()| false)?,
         Some(path) if path == Path::new("-") => print_readings(config, io::stdin().lock(), &mut out)?,
         Some(path) if path.extension().is_some_and(|extension| extension == "toml") => {
-            anyhow::bail!("{0} is taken for a file of events; for settings, say --config {0}", path.display())
+            anyhow::bail!(
+                "{0} is taken for a file of events; for settings, say --config {0}",
+                path.display()
+            )
         }
         Some(path) => {
             let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -69,7 +72,13 @@ fn print_readings(config: &Config, input: impl BufRead, out: &mut impl Write) ->
         let now = Time::system();
         let decoded = event?.and_then(|event| config.decoder.decode(Source::Post, &Record::posted(number, event), now));
         refused |= decoded.is_err();
-        serde_json::to_writer(&mut *out, &Reading { event: number, ..reading(config, decoded, now) })?;
+        serde_json::to_writer(
+            &mut *out,
+            &Reading {
+                event: number,
+                ..reading(config, decoded, now)
+            },
+        )?;
         writeln!(out)?;
     }
     Ok(refused)
@@ -78,19 +87,45 @@ fn print_readings(config: &Config, input: impl BufRead, out: &mut impl Write) ->
 fn reading(config: &Config, decoded: Result<Option<Event>, Refusal>, now: Time) -> Reading<'_> {
     let event = match decoded {
         Ok(Some(event)) => event,
-        Ok(None) => return Reading { result: "ignored", ..Reading::default() },
-        Err(Refusal(cause)) => return Reading { result: "refused", cause: Some(cause), ..Reading::default() },
+        Ok(None) => {
+            return Reading {
+                result: "ignored",
+                ..Reading::default()
+            };
+        }
+        Err(Refusal(cause)) => {
+            return Reading {
+                result: "refused",
+                cause: Some(cause),
+                ..Reading::default()
+            };
+        }
     };
     let state = event.state();
-    let known =
-        Reading { id: Some(event.id.clone()), version: state.map(|state| state.version.0), ..Reading::default() };
+    let known = Reading {
+        id: Some(event.id.clone()),
+        version: state.map(|state| state.version.0),
+        ..Reading::default()
+    };
     match state.map(|state| &state.content) {
-        None | Some(Content::Deleted) => Reading { result: "deleted", ..known },
-        Some(Content::Filtered { .. }) => Reading { result: "filtered", ..known },
+        None | Some(Content::Deleted) => Reading {
+            result: "deleted",
+            ..known
+        },
+        Some(Content::Filtered { .. }) => Reading {
+            result: "filtered",
+            ..known
+        },
         Some(Content::Cart { cart, .. }) => {
-            let keys = cart.keys().map(|key| key.map(|key| String::from_utf8_lossy(key).into_owned()));
+            let keys = cart
+                .keys()
+                .map(|key| key.map(|key| String::from_utf8_lossy(key).into_owned()));
             Reading {
-                result: if cart.updated_at() >= now - config.cache.window { "active" } else { "expired" },
+                result: if cart.updated_at() >= now - config.cache.window {
+                    "active"
+                } else {
+                    "expired"
+                },
                 updated_at: Some(format!("{:.9}", cart.updated_at())),
                 keys: Some(config.rules().indexes.keys().map(String::as_str).zip(keys).collect()),
                 kept: super::raw(cart),

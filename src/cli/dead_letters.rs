@@ -49,13 +49,20 @@ pub async fn run(config: &Config, action: Action) -> anyhow::Result<()> {
 
     let has_payload: BTreeMap<_, _> = dead_letters::ids(&tx).await?.into_iter().collect();
     for id in &choice.ids {
-        ensure!(has_payload.contains_key(id), "there is no dead letter {id}; nothing was changed");
+        ensure!(
+            has_payload.contains_key(id),
+            "there is no dead letter {id}; nothing was changed"
+        );
         ensure!(
             has_payload[id] || !replay,
             "dead letter {id} marks a gap and has no payload to replay; nothing was changed"
         );
     }
-    let ids = if choice.all { has_payload.into_keys().collect() } else { choice.ids };
+    let ids = if choice.all {
+        has_payload.into_keys().collect()
+    } else {
+        choice.ids
+    };
     let report = if replay {
         json!({"replayed": dead_letters::replay(&tx, &ids).await?})
     } else {
@@ -66,7 +73,16 @@ pub async fn run(config: &Config, action: Action) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn describe(Buried { id, cause, arrived, partition, offset, record }: Buried) -> Value {
+fn describe(
+    Buried {
+        id,
+        cause,
+        arrived,
+        partition,
+        offset,
+        record,
+    }: Buried,
+) -> Value {
     let mut line =
         json!({"id": id, "cause": cause, "partition": partition, "offset": offset, "arrived_at": arrived.to_string()});
     let (key, payload) = record.map_or((None, None), |record| (record.key, record.value));

@@ -33,13 +33,18 @@ pub async fn run(listen: SocketAddr) -> anyhow::Result<()> {
     start_logging(&config.log);
 
     let mut shoppers = Shoppers::default();
-    shoppers.arrive(Time::system()).try_for_each(|(id, event)| broker.publish(&id, &event))?;
+    shoppers
+        .arrive(Time::system())
+        .try_for_each(|(id, event)| broker.publish(&id, &event))?;
     let pod = Pod::start(config)?;
     let (shared, address) = (pod.shared.clone(), pod.address);
     let shop = async {
         let mut announced = false;
         loop {
-            shoppers.act(Time::system(), TICK).into_iter().try_for_each(|(id, event)| broker.publish(&id, &event))?;
+            shoppers
+                .act(Time::system(), TICK)
+                .into_iter()
+                .try_for_each(|(id, event)| broker.publish(&id, &event))?;
             if shared.is_ready() && !std::mem::replace(&mut announced, true) {
                 announce(address);
             }

@@ -43,7 +43,11 @@ pub async fn run(config: &Config, name: &str, by: Option<&str>) -> anyhow::Resul
     };
     add_pipeline(&mut report, &mut tx, config, name, progress.as_of).await?;
     tx.commit().await?;
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(&report)?)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        serde_json::to_string_pretty(&report)?
+    )?)
 }
 
 fn origin(place: Place) -> Value {
@@ -56,29 +60,54 @@ fn origin(place: Place) -> Value {
 fn cart(config: &Config, id: &str, entry: Option<Entry>, cutoff: Time) -> Report {
     let (window, retention) = (span(config.cache.window), span(config.store.retention));
     let entry = entry.unwrap_or_default();
-    let (winner, remover) =
-        (entry.winner.as_ref(), entry.nulled_by().or(entry.nulls.last().filter(|_| entry.winner.is_none())));
+    let (winner, remover) = (
+        entry.winner.as_ref(),
+        entry
+            .nulled_by()
+            .or(entry.nulls.last().filter(|_| entry.winner.is_none())),
+    );
     let (status, why) = match (winner.map(|winner| &winner.content), remover) {
-        (_, Some(null)) => ("removed", format!("a record with a null value removed it at {}", null.time)),
-        (None, None) => ("unknown", format!("no event for it has been stored in the last {retention}")),
-        (Some(Content::Deleted), _) => {
-            ("removed", format!("its highest version is deleted: `{}` is true", config.rules().deleted))
-        }
+        (_, Some(null)) => (
+            "removed",
+            format!("a record with a null value removed it at {}", null.time),
+        ),
+        (None, None) => (
+            "unknown",
+            format!("no event for it has been stored in the last {retention}"),
+        ),
+        (Some(Content::Deleted), _) => (
+            "removed",
+            format!("its highest version is deleted: `{}` is true", config.rules().deleted),
+        ),
         (Some(Content::Filtered { .. }), _) => ("removed", "its highest version fails `events.filter`".to_owned()),
-        (Some(Content::Cart { cart, .. }), _) if cart.updated_at() < cutoff => {
-            ("expired", format!("it expired: its time, {}, is outside the window of {window}", cart.updated_at()))
-        }
-        (Some(Content::Cart { cart, .. }), _) => {
-            ("active", format!("it is active until {}", cart.updated_at() + config.cache.window))
-        }
+        (Some(Content::Cart { cart, .. }), _) if cart.updated_at() < cutoff => (
+            "expired",
+            format!(
+                "it expired: its time, {}, is outside the window of {window}",
+                cart.updated_at()
+            ),
+        ),
+        (Some(Content::Cart { cart, .. }), _) => (
+            "active",
+            format!("it is active until {}", cart.updated_at() + config.cache.window),
+        ),
     };
     let cart = winner.and_then(|winner| winner.cart());
     let keys = |cart: &crate::event::Cart| {
         let keys = cart.keys().map(|key| Value::from(key.map(String::from_utf8_lossy)));
-        config.rules().indexes.keys().cloned().zip(keys).collect::<serde_json::Map<_, _>>()
+        config
+            .rules()
+            .indexes
+            .keys()
+            .cloned()
+            .zip(keys)
+            .collect::<serde_json::Map<_, _>>()
     };
     Report {
-        summary: vec![format!("{id} is {}: {why}.", if status == "active" { "served" } else { "not served" })],
+        summary: vec![format!(
+            "{id} is {}: {why}.",
+            if status == "active" { "served" } else { "not served" }
+        )],
         subject: json!({
             "id": id,
             "status": status,
@@ -105,7 +134,9 @@ async fn group(tx: &mut Tx<'_>, index: usize, key: &str, cutoff: Time, now: Time
     })
     .await?;
 
-    let mut summary = vec![format!("{key} has {active} active, {expired} expired and {removed} removed in the store.")];
+    let mut summary = vec![format!(
+        "{key} has {active} active, {expired} expired and {removed} removed in the store."
+    )];
     summary.extend(newest.map(|newest| format!("Its newest state is {} old.", span(now.since(newest)))));
     let mut similar = std::collections::BTreeMap::<String, i64>::new();
     if active == 0 {
@@ -122,14 +153,23 @@ async fn group(tx: &mut Tx<'_>, index: usize, key: &str, cutoff: Time, now: Time
         _ => format!("Keys are compared exactly, and {other:?} has {carts} active."),
     }));
     let subject = json!({"key": key, "active": active, "expired": expired, "removed": removed, "newest_event": newest.map(|time| time.to_string())});
-    Ok(Report { summary, subject, state: None, pipeline: Value::Null })
+    Ok(Report {
+        summary,
+        subject,
+        state: None,
+        pipeline: Value::Null,
+    })
 }
 
 /// What people take for the same key: `42`, `W042` and ` w-42`, or `Riverside` and `riverside`.
 fn gist(key: &str) -> String {
     let digits: String = key.chars().filter(char::is_ascii_digit).collect();
     match digits.trim_start_matches('0') {
-        "" => key.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect(),
+        "" => key
+            .chars()
+            .filter(|letter| letter.is_alphanumeric())
+            .flat_map(char::to_lowercase)
+            .collect(),
         digits => digits.to_owned(),
     }
 }
@@ -141,8 +181,11 @@ async fn add_pipeline(
     name: &str,
     as_of: Option<Time>,
 ) -> Result<()> {
-    let (ledger, backlog, causes) =
-        (ledger::read(tx, config.topic()).await?, queue::backlog(tx).await?, dead_letters::causes(tx).await?);
+    let (ledger, backlog, causes) = (
+        ledger::read(tx, config.topic()).await?,
+        queue::backlog(tx).await?,
+        dead_letters::causes(tx).await?,
+    );
     let (mut mentions, mut latest) = (0, None);
     let values = [
         crate::event::quote(name),
@@ -153,8 +196,11 @@ async fn add_pipeline(
     ];
     dead_letters::scan(tx, |letter| {
         let Some(record) = &letter.record else { return Ok(()) };
-        let holds =
-            |payload: &[u8]| values.iter().any(|value| memchr::memmem::find(payload, value.as_bytes()).is_some());
+        let holds = |payload: &[u8]| {
+            values
+                .iter()
+                .any(|value| memchr::memmem::find(payload, value.as_bytes()).is_some())
+        };
         if record.key.as_deref() == Some(name.as_bytes()) || record.value.as_deref().is_some_and(holds) {
             (mentions, latest) = (mentions + 1, Some((letter.id, letter.cause)));
         }
@@ -186,7 +232,10 @@ async fn add_pipeline(
     }
     let unread: i64 = lags.iter().sum();
     if unread > 0 || backlog.tasks > 0 {
-        summary.push(format!("{unread} records are unread, and {} tasks are queued.", backlog.tasks));
+        summary.push(format!(
+            "{unread} records are unread, and {} tasks are queued.",
+            backlog.tasks
+        ));
     }
     report.pipeline = json!({
         "as_of": as_of.map(|as_of| as_of.to_string()),

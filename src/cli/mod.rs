@@ -70,7 +70,10 @@ pub fn main() -> ExitCode {
     // Dropping the runtime would wait for any call that hangs on a broker.
     std::mem::forget(system);
     outcome.unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             return ExitCode::from(141);
         }
         _ = writeln!(io::stderr(), "cart-replica: {error:#}");
@@ -101,13 +104,18 @@ struct Lines {
 
 impl Lines {
     fn new() -> Self {
-        Self { out: io::BufWriter::new(io::stdout().lock()), failure: None }
+        Self {
+            out: io::BufWriter::new(io::stdout().lock()),
+            failure: None,
+        }
     }
 
     /// An error here only ends the scan; `finish` reports the real one.
     fn print(&mut self, line: impl std::fmt::Display) -> postgres::Result<()> {
         self.failure = writeln!(self.out, "{line}").err();
-        self.failure.as_ref().map_or(Ok(()), |error| Err(postgres::Error::Unavailable(error.to_string())))
+        self.failure
+            .as_ref()
+            .map_or(Ok(()), |error| Err(postgres::Error::Unavailable(error.to_string())))
     }
 
     fn finish(mut self, scanned: postgres::Result<()>) -> anyhow::Result<()> {

@@ -41,8 +41,12 @@ pub struct Config {
 impl Config {
     /// Reads the file, if one is given, and the environment over it.
     pub fn load(file: Option<&Path>) -> Result<Self, Error> {
-        let environment = std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
+        let environment = std::env::vars_os().map(|(name, value)| {
+            (
+                name.to_string_lossy().into_owned(),
+                value.to_string_lossy().into_owned(),
+            )
+        });
         Self::parse(&file.map(source::read).transpose()?.unwrap_or_default(), environment)
     }
 
@@ -59,8 +63,12 @@ impl Config {
     }
 
     pub fn database(&self, access: postgres::Access) -> Result<postgres::Database, Error> {
-        let missing =
-            || Error::new("postgres.url", "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL");
+        let missing = || {
+            Error::new(
+                "postgres.url",
+                "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL",
+            )
+        };
         postgres::Database::new(self.postgres.as_ref().ok_or_else(missing)?, self.rules(), access)
             .map_err(|error| Error::new("postgres.url", error))
     }
@@ -91,7 +99,10 @@ pub struct Http {
 
 impl Default for Http {
     fn default() -> Self {
-        Self { listen: SocketAddr::from(([127, 0, 0, 1], 8080)), list_name: "carts".to_owned() }
+        Self {
+            listen: SocketAddr::from(([127, 0, 0, 1], 8080)),
+            list_name: "carts".to_owned(),
+        }
     }
 }
 
@@ -131,7 +142,11 @@ struct Postgres {
 
 impl Default for Postgres {
     fn default() -> Self {
-        Self { url: None, schema: "cart_replica".to_owned(), pool_size: 8 }
+        Self {
+            url: None,
+            schema: "cart_replica".to_owned(),
+            pool_size: 8,
+        }
     }
 }
 
@@ -148,7 +163,13 @@ struct Kafka {
 impl Default for Kafka {
     fn default() -> Self {
         let (topic, group_prefix) = ("carts".to_owned(), "cart-replica".to_owned());
-        Self { brokers: None, topic, group_prefix, start: kafka::Start::Retention, properties: BTreeMap::new() }
+        Self {
+            brokers: None,
+            topic,
+            group_prefix,
+            start: kafka::Start::Retention,
+            properties: BTreeMap::new(),
+        }
     }
 }
 
@@ -163,7 +184,10 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { window: Duration::from_secs(2 * 3600), max_staleness: Duration::from_secs(120) }
+        Self {
+            window: Duration::from_secs(2 * 3600),
+            max_staleness: Duration::from_secs(120),
+        }
     }
 }
 
@@ -178,7 +202,10 @@ pub struct Store {
 
 impl Default for Store {
     fn default() -> Self {
-        Self { retention: Duration::from_secs(6 * 3600), gc_every: Duration::from_secs(60) }
+        Self {
+            retention: Duration::from_secs(6 * 3600),
+            gc_every: Duration::from_secs(60),
+        }
     }
 }
 
@@ -209,13 +236,19 @@ pub enum LogLevel {
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    let duration = String::deserialize(deserializer).ok().and_then(|text| crate::time::parse_span(&text));
-    duration.filter(|duration| !duration.is_zero() && *duration <= CENTURY).ok_or_else(|| {
-        de::Error::custom("it must be a length of time above zero, with its unit, such as \"90s\" or \"2h\"")
-    })
+    let duration = String::deserialize(deserializer)
+        .ok()
+        .and_then(|text| crate::time::parse_span(&text));
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= CENTURY)
+        .ok_or_else(|| {
+            de::Error::custom("it must be a length of time above zero, with its unit, such as \"90s\" or \"2h\"")
+        })
 }
 
 fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let address = String::deserialize(deserializer)?.replacen("localhost:", "127.0.0.1:", 1);
-    address.parse().map_err(|_| de::Error::custom("it must be an IP address and a port, such as \"127.0.0.1:8080\""))
+    address
+        .parse()
+        .map_err(|_| de::Error::custom("it must be an IP address and a port, such as \"127.0.0.1:8080\""))
 }

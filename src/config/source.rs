@@ -42,9 +42,16 @@ pub fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>
         }
     }
     serde_path_to_error::deserialize(table).map_err(|error| {
-        let (setting, fault) =
-            (error.path().to_string(), error.inner().message().replace("a sequence", "a list, such as [\"one\"]"));
-        let may_quote_secret = ["auth", "postgres", "kafka"].iter().any(|section| setting.starts_with(section));
+        let (setting, fault) = (
+            error.path().to_string(),
+            error
+                .inner()
+                .message()
+                .replace("a sequence", "a list, such as [\"one\"]"),
+        );
+        let may_quote_secret = ["auth", "postgres", "kafka"]
+            .iter()
+            .any(|section| setting.starts_with(section));
         match fault.rsplit_once(", expected ") {
             Some((_, expected)) if fault.starts_with("unknown field") => {
                 Error::new(&setting, format!("it is unknown; expected {expected}"))
@@ -79,7 +86,13 @@ fn text_of(value: Value) -> Value {
 
 fn overlay(root: &mut Table, path: &str, text: String) {
     let list = |text: &str| {
-        Value::Array(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect())
+        Value::Array(
+            text.split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .map(Value::from)
+                .collect(),
+        )
     };
     let mut names: Vec<&str> = path.splitn(3, "__").collect();
     let (name, value) = match names[..] {
@@ -91,7 +104,8 @@ fn overlay(root: &mut Table, path: &str, text: String) {
     };
     names.pop();
     // Where the file has something else than a table, its type is reported later.
-    let table =
-        names.into_iter().try_fold(root, |table, name| table.entry(name).or_insert(Table::new().into()).as_table_mut());
+    let table = names.into_iter().try_fold(root, |table, name| {
+        table.entry(name).or_insert(Table::new().into()).as_table_mut()
+    });
     table.map(|table| table.insert(name, value));
 }

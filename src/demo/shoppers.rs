@@ -7,8 +7,16 @@ use serde_json::json;
 
 use crate::time::Time;
 
-const WAREHOUSES: [&str; 8] =
-    ["riverside", "old-town", "harbour", "university", "airport", "north-park", "market", "hillside"];
+const WAREHOUSES: [&str; 8] = [
+    "riverside",
+    "old-town",
+    "harbour",
+    "university",
+    "airport",
+    "north-park",
+    "market",
+    "hillside",
+];
 const PRODUCTS: [(&str, u32); 8] = [
     ("Rye bread", 249),
     ("Whole milk", 129),
@@ -33,7 +41,11 @@ impl Shopper {
     /// The cart's id and its whole state.
     fn event(&self, status: &str, now: Time) -> (String, String) {
         let id = format!("c{:06}", self.number);
-        let items: Vec<_> = self.basket.iter().map(|(title, cents)| json!({"title": title, "cents": cents})).collect();
+        let items: Vec<_> = self
+            .basket
+            .iter()
+            .map(|(title, cents)| json!({"title": title, "cents": cents}))
+            .collect();
         let cents: u32 = self.basket.iter().map(|(_, cents)| cents).sum();
         let event = format!(
             r#"{{"cart_id":"{id}","version":{},"updated_at":"{now:.3}","warehouse_id":"{}","user_id":"u{}","status":"{status}","total":{}.{:02},"items":{}}}"#,
@@ -68,7 +80,9 @@ impl Shoppers {
 
     /// What they do in the next `span`.
     pub fn act(&mut self, now: Time, span: Duration) -> Vec<(String, String)> {
-        (0..(ACTIONS_PER_SECOND * span.as_secs_f64()) as usize).map(|_| self.act_once(now)).collect()
+        (0..(ACTIONS_PER_SECOND * span.as_secs_f64()) as usize)
+            .map(|_| self.act_once(now))
+            .collect()
     }
 
     fn enter(&mut self, now: Time) -> (String, String) {

@@ -13,9 +13,17 @@ impl Tether {
     /// The script gets `arguments` as `$1` and on.
     pub fn new(script: &str, arguments: &[&OsStr]) -> io::Result<Self> {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("read -r _; {script}"), "tether"]).args(arguments);
+        shell
+            .args(["-c", &format!("read -r _; {script}"), "tether"])
+            .args(arguments);
         // In a group of its own, so that Ctrl-C does not reach it.
-        shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        shell
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
     }
 
     /// The shell's process group. A process that joins it gets the script's `kill 0`.

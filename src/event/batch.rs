@@ -18,7 +18,12 @@ pub struct Record {
 
 impl Record {
     pub fn posted(offset: i64, value: impl Into<Bytes>) -> Self {
-        Self { offset, time: None, key: None, value: Some(value.into()) }
+        Self {
+            offset,
+            time: None,
+            key: None,
+            value: Some(value.into()),
+        }
     }
 
     pub fn size(&self) -> usize {

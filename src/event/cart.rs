@@ -51,14 +51,23 @@ fn value_of(bytes: &[u8], nth: usize) -> Option<&[u8]> {
 /// Gives up after a few tries, which is quicker than preparing a full search and costs only some bytes.
 fn find(json: &[u8], value: &[u8]) -> Option<usize> {
     let Some(&first) = value.first() else { return Some(0) };
-    memchr::memchr_iter(first, json).take(64).find(|&at| json[at..].starts_with(value))
+    memchr::memchr_iter(first, json)
+        .take(64)
+        .find(|&at| json[at..].starts_with(value))
 }
 
 impl Cart {
     /// Takes at most 255 keys and 255 sums, each below 64 KiB.
     pub fn new(id: &str, updated_at: Time, keys: &[Option<&str>], sums: &[Option<&str>], json: &str) -> Self {
-        let values = [id].into_iter().chain(keys.iter().chain(sums).map(|value| value.unwrap_or("")));
-        Self::from_values(updated_at, [keys.len() as u8, sums.len() as u8], values.map(str::as_bytes), json.as_bytes())
+        let values = [id]
+            .into_iter()
+            .chain(keys.iter().chain(sums).map(|value| value.unwrap_or("")));
+        Self::from_values(
+            updated_at,
+            [keys.len() as u8, sums.len() as u8],
+            values.map(str::as_bytes),
+            json.as_bytes(),
+        )
     }
 
     /// Takes as many of `values` as the `counts` of keys and sums call for.
@@ -154,7 +163,10 @@ impl Serialize for Run<'_> {
 impl Serialize for Cart {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // In parts, because the carts in a feed row share their seconds and most have no nanoseconds.
-        let (seconds, nanos) = (self.updated_at().0.div_euclid(SECOND), self.updated_at().0.rem_euclid(SECOND) as u32);
+        let (seconds, nanos) = (
+            self.updated_at().0.div_euclid(SECOND),
+            self.updated_at().0.rem_euclid(SECOND) as u32,
+        );
         (seconds, nanos / MILLI, nanos % MILLI, Run(self.bytes())).serialize(serializer)
     }
 }
@@ -162,8 +174,11 @@ impl Serialize for Cart {
 impl<'de> Deserialize<'de> for Cart {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let (seconds, millis, nanos, bytes) = <(i64, u32, u32, &[u8])>::deserialize(deserializer)?;
-        let updated_at =
-            Time(seconds.wrapping_mul(SECOND).wrapping_add(i64::from(millis) * i64::from(MILLI) + i64::from(nanos)));
+        let updated_at = Time(
+            seconds
+                .wrapping_mul(SECOND)
+                .wrapping_add(i64::from(millis) * i64::from(MILLI) + i64::from(nanos)),
+        );
         Self::checked(updated_at, bytes).ok_or_else(|| de::Error::custom("a cart points outside itself"))
     }
 }

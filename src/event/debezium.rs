@@ -66,12 +66,21 @@ pub fn payload<'a>(object: &Object<'a>) -> Option<Raw<'a>> {
 /// The inside of a wrapped key, as plain JSON.
 pub fn typed_payload(wrapper: &Object) -> Result<String, Refusal> {
     let mut out = String::new();
-    write_typed("payload", payload(wrapper).unwrap_or(Raw("null")), Schema::of(wrapper)?.as_ref(), &mut out)?;
+    write_typed(
+        "payload",
+        payload(wrapper).unwrap_or(Raw("null")),
+        Schema::of(wrapper)?.as_ref(),
+        &mut out,
+    )?;
     Ok(out)
 }
 
 pub fn is_envelope(object: &Object) -> bool {
-    payload(object).is_some() || object.get("op").and(object.get("after").or(object.get("before"))).is_some()
+    payload(object).is_some()
+        || object
+            .get("op")
+            .and(object.get("after").or(object.get("before")))
+            .is_some()
 }
 
 pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
@@ -91,10 +100,15 @@ pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
     };
     match op.scalar().as_deref() {
         Some("c" | "u" | "r") => match row("after", &|column| is_used(column, schema.is_some(), decoder))? {
-            Some(row) => Ok(Envelope::Row { row, typed: schema.is_some() }),
+            Some(row) => Ok(Envelope::Row {
+                row,
+                typed: schema.is_some(),
+            }),
             None => refuse!("`after` is missing (`op` is {op})"),
         },
-        Some("d") => Ok(Envelope::Delete { before: row("before", &|column| Ok(leads(column, &decoder.rules.id)))? }),
+        Some("d") => Ok(Envelope::Delete {
+            before: row("before", &|column| Ok(leads(column, &decoder.rules.id)))?,
+        }),
         Some("m") => Ok(Envelope::Message),
         Some("t") => refuse!("`op` is \"t\": the table was truncated, and the event does not say which carts it held"),
         _ => refuse!("`op` must be one of c, u, r, d, m and t (it is {op})"),
@@ -109,11 +123,20 @@ fn leads(column: &Member, field: &Field) -> bool {
 fn is_used(column: &Member, typed: bool, decoder: &Decoder) -> Result<bool, Refusal> {
     let (name, rules) = (&column.name, &decoder.rules);
     let keep = decoder.keep.member(name);
-    if keep.is_none() && !rules.filter.keys().chain([&rules.deleted]).any(|field| leads(column, field)) {
+    if keep.is_none()
+        && !rules
+            .filter
+            .keys()
+            .chain([&rules.deleted])
+            .any(|field| leads(column, field))
+    {
         return Ok(false);
     }
     let inner = column.value.0.trim_start_matches(['[', '{', '"', '\\']);
-    if UNAVAILABLE.iter().any(|placeholder| inner.starts_with(placeholder.trim_start_matches('['))) {
+    if UNAVAILABLE
+        .iter()
+        .any(|placeholder| inner.starts_with(placeholder.trim_start_matches('[')))
+    {
         refuse!(
             "`{name:.60}` is {}, which Debezium sends for an unchanged large column: give the table \
              REPLICA IDENTITY FULL, or leave the column out of `events.keep`",
@@ -137,7 +160,11 @@ fn write_row(
     let mut out = String::new();
     let mut columns = List::open(&mut out, '{');
     for column in &row.0 {
-        let schema = if wanted(column)? { schema.and_then(|schema| schema.field(&column.name)) } else { None };
+        let schema = if wanted(column)? {
+            schema.and_then(|schema| schema.field(&column.name))
+        } else {
+            None
+        };
         write_typed(&column.name, column.value, schema, columns.member(column.label))?;
     }
     columns.close('}');
@@ -149,20 +176,31 @@ fn write_typed(column: &str, value: Raw, schema: Option<&Schema>, out: &mut Stri
         value.write(out);
         return Ok(());
     };
-    let unreadable =
-        |kind: &str| Refusal(format!("`{column:.60}` is not the {kind} that its schema names (it is {value})"));
+    let unreadable = |kind: &str| {
+        Refusal(format!(
+            "`{column:.60}` is not the {kind} that its schema names (it is {value})"
+        ))
+    };
     match schema.name.as_deref() {
         Some("org.apache.kafka.connect.data.Decimal") if value.is_string() => {
-            let number = schema.parameters.scale.as_deref().and_then(|scale| decimal(value, scale));
+            let number = schema
+                .parameters
+                .scale
+                .as_deref()
+                .and_then(|scale| decimal(value, scale));
             out.push_str(&number.ok_or_else(|| unreadable("decimal"))?);
         }
         Some("io.debezium.data.VariableScaleDecimal") => {
-            let number = value.object().and_then(|parts| decimal(parts.get("value")?, parts.get("scale")?.0));
+            let number = value
+                .object()
+                .and_then(|parts| decimal(parts.get("value")?, parts.get("scale")?.0));
             out.push_str(&number.ok_or_else(|| unreadable("decimal"))?);
         }
         Some("io.debezium.data.Json") => {
             let text = value.scalar().ok_or_else(|| unreadable("JSON"))?;
-            serde_json::from_str::<Raw>(&text).map_err(|_| unreadable("JSON"))?.write(out);
+            serde_json::from_str::<Raw>(&text)
+                .map_err(|_| unreadable("JSON"))?
+                .write(out);
         }
         _ => match (value.array(), value.object()) {
             (Some(array), _) => {
@@ -177,14 +215,20 @@ fn write_typed(column: &str, value: Raw, schema: Option<&Schema>, out: &mut Stri
         },
     }
     if out.len() > 2 * super::MAX_EVENT_BYTES {
-        refuse!("`{column:.60}` makes the row larger than the limit of {} MiB", super::MAX_EVENT_BYTES >> 20);
+        refuse!(
+            "`{column:.60}` makes the row larger than the limit of {} MiB",
+            super::MAX_EVENT_BYTES >> 20
+        );
     }
     Ok(())
 }
 
 /// A big-endian two's-complement integer in base64, with its point moved `scale` places to the left.
 fn decimal(value: Raw, scale: &str) -> Option<String> {
-    let scale = scale.parse::<isize>().ok().filter(|scale| scale.unsigned_abs() <= MAX_DIGITS)?;
+    let scale = scale
+        .parse::<isize>()
+        .ok()
+        .filter(|scale| scale.unsigned_abs() <= MAX_DIGITS)?;
     let bytes = BASE64_STANDARD
         .decode(value.scalar()?.as_bytes())
         .ok()
@@ -201,7 +245,10 @@ fn decimal(value: Raw, scale: &str) -> Option<String> {
 
 /// Without a schema, a decimal's scale is unknown; and `"1234"` is base64 as much as it is a number.
 pub fn refuse_base64(field: &Field, value: Raw) -> Result<(), Refusal> {
-    let is_base64 = value.is_string() && value.scalar().is_some_and(|text| BASE64_STANDARD.decode(&*text).is_ok());
+    let is_base64 = value.is_string()
+        && value
+            .scalar()
+            .is_some_and(|text| BASE64_STANDARD.decode(&*text).is_ok());
     if is_base64 || value.is_nested() {
         refuse!(
             "`{field}` may be a decimal in base64, and the event has no schema to give its scale: \

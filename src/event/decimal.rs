@@ -41,7 +41,11 @@ impl Decimal {
         }
         units = units.saturating_mul(10_i128.saturating_pow(places_left.clamp(0, 40) as u32));
         let scale = (fraction.len() as i64 - exponent).clamp(0, Self::SCALE.into()) as u8;
-        Some(Self { units: if negative { -units } else { units }, scale, exact })
+        Some(Self {
+            units: if negative { -units } else { units },
+            scale,
+            exact,
+        })
     }
 
     pub fn whole(self) -> Option<i64> {
@@ -61,6 +65,8 @@ fn exponent(text: &[u8]) -> Option<i64> {
     if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
         return None;
     }
-    let size = digits.iter().fold(0, |size: i64, digit| (size * 10 + i64::from(digit - b'0')).min(1 << 40));
+    let size = digits
+        .iter()
+        .fold(0, |size: i64, digit| (size * 10 + i64::from(digit - b'0')).min(1 << 40));
     Some(if negative { -size } else { size })
 }

@@ -23,7 +23,11 @@ impl Decoder {
     /// Fails if the rules name a time zone that does not exist.
     pub fn new(rules: Rules) -> Result<Self, jiff::Error> {
         let zone = rules.timezone.as_deref().map(TimeZone::get).transpose()?;
-        Ok(Self { keep: Keep::of(rules.kept()), zone, rules })
+        Ok(Self {
+            keep: Keep::of(rules.kept()),
+            zone,
+            rules,
+        })
     }
 
     pub fn rules(&self) -> &Rules {
@@ -32,15 +36,27 @@ impl Decoder {
 
     /// Reads a record that first arrived at the given time. `None` is a record that is about no cart.
     pub fn decode(&self, source: Source, record: &Record, arrived: Time) -> Result<Option<Event>, Refusal> {
-        let place = Place { source, offset: record.offset };
+        let place = Place {
+            source,
+            offset: record.offset,
+        };
         let null = |id: String| {
-            let null = Null { place, time: record.time.unwrap_or(arrived) };
-            Some(Event { id, statement: Statement::Null(null) })
+            let null = Null {
+                place,
+                time: record.time.unwrap_or(arrived),
+            };
+            Some(Event {
+                id,
+                statement: Statement::Null(null),
+            })
         };
         if record.value.as_ref().is_some_and(|value| value.len() > MAX_EVENT_BYTES) {
             refuse!("the event is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20);
         }
-        let value = record.value.as_deref().map_or(Ok("null"), |value| text("event", value, source))?;
+        let value = record
+            .value
+            .as_deref()
+            .map_or(Ok("null"), |value| text("event", value, source))?;
         match value.trim_ascii() {
             "" => refuse!("the event is empty; only a null value removes a cart"),
             "null" => return self.id_in_key(record, source).map(null),
@@ -75,7 +91,14 @@ impl Decoder {
             None => refuse!("`{field}` is missing"),
         };
         let optional = |field: &Field| Ok(object.find(field)?.filter(|value: &Raw| !value.is_null()));
-        let time = || scalar::time(&rules.updated_at, required(&rules.updated_at)?, self.zone.as_ref(), arrived);
+        let time = || {
+            scalar::time(
+                &rules.updated_at,
+                required(&rules.updated_at)?,
+                self.zone.as_ref(),
+                arrived,
+            )
+        };
         let keys = || -> Result<Vec<Option<Cow<str>>>, Refusal> {
             let key = |field| optional(field)?.map(|value| scalar::key(field, value)).transpose();
             rules.indexes.values().map(key).collect()
@@ -87,8 +110,16 @@ impl Decoder {
         } else {
             scalar::version(&rules.version, required(&rules.version)?)?
         };
-        let event =
-            |content| Ok(Event { id: id.to_string(), statement: Statement::State(State { version, place, content }) });
+        let event = |content| {
+            Ok(Event {
+                id: id.to_string(),
+                statement: Statement::State(State {
+                    version,
+                    place,
+                    content,
+                }),
+            })
+        };
 
         if optional(&rules.deleted)?.map_or(Ok(false), |value| scalar::flag(&rules.deleted, value))? {
             return event(Content::Deleted);
@@ -103,7 +134,11 @@ impl Decoder {
         }
         if !passes {
             return event(Content::Filtered {
-                keys: keys().unwrap_or_default().into_iter().map(|key| key.map(Cow::into_owned)).collect(),
+                keys: keys()
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|key| key.map(Cow::into_owned))
+                    .collect(),
             });
         }
 
@@ -114,11 +149,17 @@ impl Decoder {
             }
             scalar::addend(field, value)
         };
-        let sums = rules.sum.iter().map(|field| optional(field)?.map(|value| addend(field, value)).transpose());
+        let sums = rules
+            .sum
+            .iter()
+            .map(|field| optional(field)?.map(|value| addend(field, value)).transpose());
         let sums = sums.collect::<Result<Vec<_>, Refusal>>()?;
         let mut json = String::with_capacity(512);
         self.keep.write(object, &mut json)?;
-        event(Content::Cart { cart: Cart::new(&id, updated_at, &borrowed(&keys), &borrowed(&sums), &json), unkept })
+        event(Content::Cart {
+            cart: Cart::new(&id, updated_at, &borrowed(&keys), &borrowed(&sums), &json),
+            unkept,
+        })
     }
 
     /// The cart that a null value removes: its key is the id as plain text, as a JSON string, or in an object.
@@ -143,7 +184,9 @@ impl Decoder {
             Some(_) => return self.id_in_object(Object::parse(&debezium::typed_payload(&key)?)?),
             None => key.find(field)?,
         };
-        let Some(value) = value else { refuse!("the event is null, and its key has no `{field}`") };
+        let Some(value) = value else {
+            refuse!("the event is null, and its key has no `{field}`")
+        };
         scalar::key(field, value).map(Cow::into_owned)
     }
 }

@@ -100,7 +100,11 @@ impl<'de> Deserialize<'de> for Object<'de> {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
                 let mut members = Vec::with_capacity(16);
                 while let Some((label, value)) = map.next_entry::<Raw, Raw>()? {
-                    members.push(Member { name: label.scalar().unwrap_or(label.0.into()), label, value });
+                    members.push(Member {
+                        name: label.scalar().unwrap_or(label.0.into()),
+                        label,
+                        value,
+                    });
                 }
                 Ok(Object(members))
             }
@@ -116,7 +120,11 @@ impl<'a> Object<'a> {
         let invalid = |error: serde_json::Error| {
             Refusal(format!(
                 "the event is {} ({error})",
-                if error.is_eof() { "cut-off JSON" } else { "not valid JSON" }
+                if error.is_eof() {
+                    "cut-off JSON"
+                } else {
+                    "not valid JSON"
+                }
             ))
         };
         if !text.trim_ascii_start().starts_with('{') {
@@ -130,7 +138,10 @@ impl<'a> Object<'a> {
     }
 
     pub fn get(&self, name: &str) -> Option<Raw<'a>> {
-        self.0.iter().find(|member| member.name == name).map(|member| member.value)
+        self.0
+            .iter()
+            .find(|member| member.name == name)
+            .map(|member| member.value)
     }
 
     /// Looks up a field that the rules depend on, refusing whatever makes its value doubtful.
@@ -139,10 +150,19 @@ impl<'a> Object<'a> {
     }
 
     fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
-        let (name, rest) = path.split_once('.').map_or((path, None), |(name, rest)| (name, Some(rest)));
-        let mut values = self.0.iter().filter(|member| member.name == name).map(|member| member.value);
+        let (name, rest) = path
+            .split_once('.')
+            .map_or((path, None), |(name, rest)| (name, Some(rest)));
+        let mut values = self
+            .0
+            .iter()
+            .filter(|member| member.name == name)
+            .map(|member| member.value);
         match (values.next(), values.next(), rest) {
-            (None, ..) => self.refuse_twin(field, name).and(self.refuse_twin(field, path)).map(|()| None),
+            (None, ..) => self
+                .refuse_twin(field, name)
+                .and(self.refuse_twin(field, path))
+                .map(|()| None),
             (_, Some(_), _) => refuse!("`{name}` appears twice in one object: the duplicate makes `{field}` ambiguous"),
             (value, None, None) => Ok(value),
             (Some(value), None, Some(_)) if value.is_null() => Ok(None),
@@ -162,10 +182,15 @@ impl Member<'_> {
     /// Refuses a member whose name differs from the absent `name` only in case and separators.
     pub fn refuse_if_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
         fn letters(name: &str) -> impl Iterator<Item = u8> {
-            name.bytes().filter(|byte| !b"_-. ".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+            name.bytes()
+                .filter(|byte| !b"_-. ".contains(byte))
+                .map(|byte| byte.to_ascii_lowercase())
         }
         if letters(&self.name).eq(letters(name)) {
-            refuse!("`{field}` is missing, but {} is there: the settings must spell it as the events do", self.label);
+            refuse!(
+                "`{field}` is missing, but {} is there: the settings must spell it as the events do",
+                self.label
+            );
         }
         Ok(())
     }
@@ -236,7 +261,10 @@ fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
 
 fn too_deep(text: &str) -> bool {
     // Counting brackets is much quicker than following strings, and settles most events.
-    if memchr::memchr2_iter(b'{', b'[', text.as_bytes()).nth(MAX_DEPTH).is_none() {
+    if memchr::memchr2_iter(b'{', b'[', text.as_bytes())
+        .nth(MAX_DEPTH)
+        .is_none()
+    {
         return false;
     }
     let mut depth = 0_usize;

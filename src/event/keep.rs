@@ -26,11 +26,20 @@ impl Keep {
 
     fn add<'a>(&mut self, field: &Field, mut path: impl Iterator<Item = &'a str>) {
         let Self::Only(branches) = self else { return };
-        let Some(name) = path.next() else { return *self = Self::All };
-        let at = branches.iter().position(|branch| branch.name == name).unwrap_or_else(|| {
-            branches.push(Branch { name: name.to_owned(), field: field.clone(), keep: Self::Only(Vec::new()) });
-            branches.len() - 1
-        });
+        let Some(name) = path.next() else {
+            return *self = Self::All;
+        };
+        let at = branches
+            .iter()
+            .position(|branch| branch.name == name)
+            .unwrap_or_else(|| {
+                branches.push(Branch {
+                    name: name.to_owned(),
+                    field: field.clone(),
+                    keep: Self::Only(Vec::new()),
+                });
+                branches.len() - 1
+            });
         branches[at].keep.add(field, path);
     }
 
@@ -38,7 +47,10 @@ impl Keep {
     pub fn member(&self, name: &str) -> Option<&Self> {
         match self {
             Self::All => Some(self),
-            Self::Only(branches) => branches.iter().find(|branch| branch.name == name).map(|branch| &branch.keep),
+            Self::Only(branches) => branches
+                .iter()
+                .find(|branch| branch.name == name)
+                .map(|branch| &branch.keep),
         }
     }
 
@@ -76,7 +88,12 @@ impl Keep {
             self.write(&object, out)?;
         } else {
             let mut elements = List::open(out, '[');
-            for element in value.array().into_iter().flatten().filter(|&element| self.reaches(element)) {
+            for element in value
+                .array()
+                .into_iter()
+                .flatten()
+                .filter(|&element| self.reaches(element))
+            {
                 self.write_value(element, elements.element())?;
             }
             elements.close(']');

@@ -126,8 +126,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 6] =
-        [Self::Applied, Self::Stale, Self::Duplicate, Self::Clash, Self::Regressed, Self::Refused];
+    pub const ALL: [Self; 6] = [
+        Self::Applied,
+        Self::Stale,
+        Self::Duplicate,
+        Self::Clash,
+        Self::Regressed,
+        Self::Refused,
+    ];
 
     pub fn name(self) -> &'static str {
         ["applied", "stale", "duplicate", "clash", "regressed", "refused"][self as usize]
@@ -171,13 +177,20 @@ impl Entry {
     }
 
     fn apply_state(&mut self, state: &State) -> Outcome {
-        let outcome = match self.winner.as_ref().map(|winner| (state.version.cmp(&winner.version), winner)) {
+        let outcome = match self
+            .winner
+            .as_ref()
+            .map(|winner| (state.version.cmp(&winner.version), winner))
+        {
             None | Some((Ordering::Greater, _)) => {
                 self.copies.clear();
                 Outcome::Applied
             }
             Some((Ordering::Less, winner)) => {
-                let later = state.updated_at().zip(winner.updated_at()).is_some_and(|(its, best)| its > best);
+                let later = state
+                    .updated_at()
+                    .zip(winner.updated_at())
+                    .is_some_and(|(its, best)| its > best);
                 return if later { Outcome::Regressed } else { Outcome::Stale };
             }
             Some((Ordering::Equal, winner)) if winner.content == state.content => Outcome::Duplicate,
@@ -186,7 +199,10 @@ impl Entry {
             Some((Ordering::Equal, winner)) if winner.content == Content::Deleted => Outcome::Stale,
             Some((Ordering::Equal, _)) => Outcome::Clash,
         };
-        match self.copies.binary_search_by_key(&state.place.source, |copy| copy.source) {
+        match self
+            .copies
+            .binary_search_by_key(&state.place.source, |copy| copy.source)
+        {
             Ok(at) => self.copies[at] = self.copies[at].min(state.place),
             Err(at) => self.copies.insert(at, state.place),
         }
@@ -197,15 +213,25 @@ impl Entry {
     }
 
     fn apply_null(&mut self, null: Null) -> Outcome {
-        match self.nulls.binary_search_by_key(&null.place.source, |known| known.place.source) {
+        match self
+            .nulls
+            .binary_search_by_key(&null.place.source, |known| known.place.source)
+        {
             Ok(at) if self.nulls[at] == null => return Outcome::Duplicate,
             Ok(at) => {
                 let known = self.nulls[at];
-                self.nulls[at] = Null { place: known.place.max(null.place), time: known.time.max(null.time) };
+                self.nulls[at] = Null {
+                    place: known.place.max(null.place),
+                    time: known.time.max(null.time),
+                };
             }
             Err(at) => self.nulls.insert(at, null),
         }
-        if self.served().is_ok() { Outcome::Stale } else { Outcome::Applied }
+        if self.served().is_ok() {
+            Outcome::Stale
+        } else {
+            Outcome::Applied
+        }
     }
 
     /// The null value that removes a copy of the winning state, if one does.
@@ -213,7 +239,11 @@ impl Entry {
         let updated_at = self.winner.as_ref()?.updated_at()?;
         self.nulls.iter().find(|null| {
             self.copies.iter().any(|copy| {
-                if copy.source == null.place.source { copy.offset < null.place.offset } else { updated_at <= null.time }
+                if copy.source == null.place.source {
+                    copy.offset < null.place.offset
+                } else {
+                    updated_at <= null.time
+                }
             })
         })
     }
@@ -228,6 +258,9 @@ impl Entry {
     }
 
     pub fn change(&self, id: &str) -> Change {
-        self.served().map_or_else(|removal| Change::Remove(id.to_owned(), removal), |cart| Change::Upsert(cart.clone()))
+        self.served().map_or_else(
+            |removal| Change::Remove(id.to_owned(), removal),
+            |cart| Change::Upsert(cart.clone()),
+        )
     }
 }

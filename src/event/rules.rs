@@ -14,7 +14,10 @@ impl TryFrom<String> for Field {
     type Error = String;
 
     fn try_from(path: String) -> Result<Self, String> {
-        if path.split('.').any(|name| name.is_empty() || name.trim() != name || name.contains('\0')) {
+        if path
+            .split('.')
+            .any(|name| name.is_empty() || name.trim() != name || name.contains('\0'))
+        {
             return Err(format!("{path:?} is not a field: give a name, or names joined by dots"));
         }
         Ok(Self(path))
@@ -83,15 +86,24 @@ impl Default for Rules {
 impl Rules {
     /// The fields that are stored, or `None` for all.
     pub(super) fn kept(&self) -> Option<impl Iterator<Item = &Field>> {
-        let always = [&self.id, &self.version, &self.updated_at].into_iter().chain(self.indexes.values());
+        let always = [&self.id, &self.version, &self.updated_at]
+            .into_iter()
+            .chain(self.indexes.values());
         Some(always.chain(&self.sum).chain(self.keep.as_ref()?))
     }
 
     /// The rules as the schema records them: a JSON object from each setting's name to its value.
     pub fn record(&self) -> serde_json::Map<String, serde_json::Value> {
-        let serde_json::Value::Object(events) = serde_json::json!(self) else { unreachable!("a struct is an object") };
-        let events = events.into_iter().map(|(name, value)| (format!("events.{name}"), value));
-        let indexes = self.indexes.iter().map(|(name, field)| (format!("indexes.{name}"), field.path().into()));
+        let serde_json::Value::Object(events) = serde_json::json!(self) else {
+            unreachable!("a struct is an object")
+        };
+        let events = events
+            .into_iter()
+            .map(|(name, value)| (format!("events.{name}"), value));
+        let indexes = self
+            .indexes
+            .iter()
+            .map(|(name, field)| (format!("indexes.{name}"), field.path().into()));
         events.chain(indexes).filter(|(_, value)| !value.is_null()).collect()
     }
 }

@@ -17,7 +17,11 @@ fn number(value: Raw) -> Option<Decimal> {
 
 /// An id or an index key.
 pub fn key<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal> {
-    let text = if value.is_string() { value.scalar() } else { integer(value.0).map(Cow::Borrowed) };
+    let text = if value.is_string() {
+        value.scalar()
+    } else {
+        integer(value.0).map(Cow::Borrowed)
+    };
     match text {
         Some(text) => check_key(field, &text).map(|()| text),
         None if value.is_string() => refuse!("`{field}` must be Unicode text (it holds a lone surrogate)"),
@@ -72,7 +76,11 @@ pub fn addend<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal
         refuse!("`{field}` must be below 10^18 for `events.sum` to add it up (it is {value})");
     }
     // A cart has room only for short values, and the digits past the 18th decimal do not count.
-    Ok(if text.len() > 64 { format!("{}e-{}", number.units, Decimal::SCALE).into() } else { text })
+    Ok(if text.len() > 64 {
+        format!("{}e-{}", number.units, Decimal::SCALE).into()
+    } else {
+        text
+    })
 }
 
 pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Result<Time, Refusal> {
@@ -103,17 +111,28 @@ pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Re
 /// `Time` ends in 2262, less than ten times as far from 1970 as 2000 is, so at most one unit fits.
 fn since_1970(number: Decimal) -> Option<Time> {
     let nanos = [1_000_000_000, 1_000_000, 1_000, 1].map(|unit| number.units / (Decimal::ONE / unit));
-    nanos.into_iter().filter_map(|nanos| nanos.try_into().ok().map(Time)).find(|&time| time >= YEAR_2000)
+    nanos
+        .into_iter()
+        .filter_map(|nanos| nanos.try_into().ok().map(Time))
+        .find(|&time| time >= YEAR_2000)
 }
 
 /// `Ok(None)` is text that is no time at all.
 fn written_time(text: &str, zone: Option<&TimeZone>) -> Result<Option<Time>, &'static str> {
     // Ruby and BigQuery put a space before the offset, or write it as a word.
-    let respaced = || text.replace(" UTC", "Z").replace(" +", "+").replace(" -", "-").parse::<Timestamp>();
+    let respaced = || {
+        text.replace(" UTC", "Z")
+            .replace(" +", "+")
+            .replace(" -", "-")
+            .parse::<Timestamp>()
+    };
     let timestamp = match (text.parse().or_else(|_| respaced()), zone) {
         (Ok(timestamp), _) => timestamp,
         (Err(_), zone) => {
-            let local = text.parse::<civil::DateTime>().ok().filter(|_| text.contains(':') && !text.contains('['));
+            let local = text
+                .parse::<civil::DateTime>()
+                .ok()
+                .filter(|_| text.contains(':') && !text.contains('['));
             let Some(local) = local else { return Ok(None) };
             let zone = zone.ok_or("has no offset: add one, or set `events.timezone` to supply it")?;
             let timestamp = zone.to_ambiguous_timestamp(local).unambiguous();

@@ -68,7 +68,10 @@ impl<R: BufRead> Splitter<R> {
 
     fn event(&mut self, in_array: bool) -> io::Result<Vec<u8>> {
         let mut event = Vec::new();
-        let mut bounds = Bounds { in_array, ..Bounds::default() };
+        let mut bounds = Bounds {
+            in_array,
+            ..Bounds::default()
+        };
         loop {
             let rest = self.input.fill_buf()?;
             let end = rest.iter().position(|&byte| !bounds.includes(byte));

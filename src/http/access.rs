@@ -22,12 +22,20 @@ pub fn check(auth: &Auth, role: Option<Role>, request: &HttpRequest) -> Result<(
             "with nothing under [auth], the Host header must name a loopback host",
         ));
     }
-    let Some(role) = role.filter(|&role| auth.needs_token(role)) else { return Ok(()) };
+    let Some(role) = role.filter(|&role| auth.needs_token(role)) else {
+        return Ok(());
+    };
 
     let token = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+    let token = token
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token.trim());
     let (reads, writes) = (is_among(token, &auth.read), is_among(token, &auth.write));
-    let (allowed, setting) = if role == Role::Read { (reads, "auth.read") } else { (writes, "auth.write") };
+    let (allowed, setting) = if role == Role::Read {
+        (reads, "auth.read")
+    } else {
+        (writes, "auth.write")
+    };
     if allowed {
         Ok(())
     } else if reads || writes {
@@ -44,7 +52,12 @@ pub fn check(auth: &Auth, role: Option<Role>, request: &HttpRequest) -> Result<(
 /// Compares hashes, with every token, so that the time taken shows neither content nor length.
 fn is_among(token: &str, tokens: &[String]) -> bool {
     let given = sha256(token.as_bytes());
-    tokens.iter().fold(Choice::from(0), |found, known| found | sha256(known.as_bytes()).ct_eq(&given)).into()
+    tokens
+        .iter()
+        .fold(Choice::from(0), |found, known| {
+            found | sha256(known.as_bytes()).ct_eq(&given)
+        })
+        .into()
 }
 
 fn is_loopback(authority: &str) -> bool {
@@ -53,5 +66,8 @@ fn is_loopback(authority: &str) -> bool {
         _ => authority,
     };
     host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        || host
+            .trim_matches(['[', ']'])
+            .parse()
+            .is_ok_and(|address: IpAddr| address.is_loopback())
 }

@@ -29,7 +29,10 @@ pub struct Intake {
 
 impl Default for Intake {
     fn default() -> Self {
-        Self { bytes: Semaphore::new(4 * MAX_BODY_BYTES), threads: Semaphore::new(4) }
+        Self {
+            bytes: Semaphore::new(4 * MAX_BODY_BYTES),
+            threads: Semaphore::new(4),
+        }
     }
 }
 
@@ -49,14 +52,20 @@ impl Intake {
         body: web::Payload,
     ) -> Result<HttpResponse, Problem> {
         let unsupported = |detail| Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail);
-        let text =
-            |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?").trim().to_ascii_lowercase());
+        let text = |name| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or("?").trim().to_ascii_lowercase())
+        };
         // No web page can send these types to another origin without asking first.
         if !["application/json", "application/x-ndjson"]
             .iter()
             .any(|known| request.content_type().eq_ignore_ascii_case(known))
         {
-            return Err(unsupported("the Content-Type must be application/json or application/x-ndjson"));
+            return Err(unsupported(
+                "the Content-Type must be application/json or application/x-ndjson",
+            ));
         }
         let inflate: Inflate = match text(header::CONTENT_ENCODING).as_deref() {
             None | Some("identity") => |body| Ok(Box::new(body)),
@@ -71,7 +80,10 @@ impl Intake {
             return Err(too_large());
         }
         if shared.queue_is_full() {
-            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "the queue is full; nothing was queued"));
+            return Err(Problem::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "the queue is full; nothing was queued",
+            ));
         }
 
         let too_slow = |_| {
@@ -80,11 +92,14 @@ impl Intake {
                 format!("the body took longer than {MAX_UPLOAD_TIME:?} to arrive"),
             )
         };
-        let (body, _bytes) = tokio::time::timeout(MAX_UPLOAD_TIME, self.receive(body)).await.map_err(too_slow)??;
+        let (body, _bytes) = tokio::time::timeout(MAX_UPLOAD_TIME, self.receive(body))
+            .await
+            .map_err(too_slow)??;
         let thread = self.threads.acquire().await;
         let reader = shared.clone();
-        let (accepted, batches) =
-            web::block(move || pack(&reader, &body, inflate)).await.map_err(Problem::internal)??;
+        let (accepted, batches) = web::block(move || pack(&reader, &body, inflate))
+            .await
+            .map_err(Problem::internal)??;
         drop(thread);
 
         let enqueue = async {
@@ -93,10 +108,16 @@ impl Intake {
             tx.commit().await
         };
         enqueue.await.map_err(|error| {
-            Problem::unavailable(format!("the events may not have been queued, and can safely be sent again: {error}"))
+            Problem::unavailable(format!(
+                "the events may not have been queued, and can safely be sent again: {error}"
+            ))
         })?;
         shared.bells.worker.notify_one();
-        shared.metrics.records_queued.with_label_values(&["post"]).inc_by(accepted);
+        shared
+            .metrics
+            .records_queued
+            .with_label_values(&["post"])
+            .inc_by(accepted);
         Ok(HttpResponse::Accepted().json(json!({"accepted": accepted})))
     }
 
@@ -133,9 +154,18 @@ fn unzstd(body: &[u8]) -> io::Result<Box<dyn Read + '_>> {
 fn pack(shared: &Shared, body: &[u8], inflate: Inflate) -> Result<(u64, Vec<Packed>), Problem> {
     let damaged =
         |error: io::Error| Problem::bad_request(format!("the body does not match its Content-Encoding: {error}"));
-    let mut input = BufReader::with_capacity(64 << 10, inflate(body).map_err(damaged)?.take(MAX_BODY_BYTES as u64 + 1));
+    let mut input = BufReader::with_capacity(
+        64 << 10,
+        inflate(body).map_err(damaged)?.take(MAX_BODY_BYTES as u64 + 1),
+    );
     let (mut batches, mut errors, mut count) = (Vec::new(), Vec::new(), 0);
-    let (mut batch, mut bytes) = (Batch { source: Source::Post, records: Vec::new() }, 0);
+    let (mut batch, mut bytes) = (
+        Batch {
+            source: Source::Post,
+            records: Vec::new(),
+        },
+        0,
+    );
     let now = shared.clock.now();
 
     for event in split(&mut input) {

@@ -26,7 +26,9 @@ pub async fn read_fresh<T>(
     let limit = bound.unwrap_or(shared.config.cache.max_staleness);
     let attempt = || {
         let view = shared.cache.view(shared.clock.now());
-        let freshness = view.freshness().filter(|freshness| freshness.age_at(arrived) <= limit)?;
+        let freshness = view
+            .freshness()
+            .filter(|freshness| freshness.age_at(arrived) <= limit)?;
         Some((read(&view), freshness.clone()))
     };
     if let Some(answer) = attempt() {
@@ -58,9 +60,14 @@ pub fn stale(shared: &Shared, limit: Duration) -> Problem {
     let Some(freshness) = shared.cache.freshness() else {
         return Problem::unavailable(format!("the pod does not have the whole window yet{cause}"));
     };
-    let (age, limit) = (freshness.age_at(Instant::now()).as_secs_f64(), humantime::format_duration(limit));
-    Problem::unavailable(format!("the pod is stale: its state is {age:.1}s old, and max_staleness is {limit}{cause}"))
-        .with(AS_OF, freshness.as_of.to_string())
+    let (age, limit) = (
+        freshness.age_at(Instant::now()).as_secs_f64(),
+        humantime::format_duration(limit),
+    );
+    Problem::unavailable(format!(
+        "the pod is stale: its state is {age:.1}s old, and max_staleness is {limit}{cause}"
+    ))
+    .with(AS_OF, freshness.as_of.to_string())
 }
 
 /// The stage that holds back the as-of time, and why. A stalled stage backs up those before it,
@@ -85,7 +92,13 @@ pub fn behind(shared: &Shared) -> Option<(&'static str, String)> {
     } else if shared.config.kafka.is_some() && !probed {
         ("Kafka", because("prober", "the brokers do not answer"))
     } else if status.unread() > 0 {
-        ("Kafka", because("reader", "records wait to be read, or stand behind a producer's open transaction"))
+        (
+            "Kafka",
+            because(
+                "reader",
+                "records wait to be read, or stand behind a producer's open transaction",
+            ),
+        )
     } else {
         ("Cache", because("refresher", "it is loading from Postgres"))
     })

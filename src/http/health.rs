@@ -32,8 +32,12 @@ pub fn readyz(shared: &Shared, bound: Option<Duration>) -> Result<HttpResponse, 
 pub fn metrics(shared: &Shared) -> Result<HttpResponse, Problem> {
     let metrics = &shared.metrics;
     metrics.ready.set(shared.is_ready().into());
-    metrics.staleness.set(shared.staleness().unwrap_or(shared.started.elapsed()).as_secs_f64());
-    metrics.max_staleness.set(shared.config.cache.max_staleness.as_secs_f64());
+    metrics
+        .staleness
+        .set(shared.staleness().unwrap_or(shared.started.elapsed()).as_secs_f64());
+    metrics
+        .max_staleness
+        .set(shared.config.cache.max_staleness.as_secs_f64());
     metrics.answer_cache_bytes.set(shared.cache.answers.bytes() as i64);
     {
         let view = shared.cache.view(shared.clock.now());
@@ -42,9 +46,11 @@ pub fn metrics(shared: &Shared) -> Result<HttpResponse, Problem> {
         metrics.cache_bytes.set(view.bytes() as i64);
     }
     let pool = shared.database.pool_status();
-    for (state, count) in
-        [("busy", pool.size.saturating_sub(pool.available)), ("idle", pool.available), ("awaited", pool.waiting)]
-    {
+    for (state, count) in [
+        ("busy", pool.size.saturating_sub(pool.available)),
+        ("idle", pool.available),
+        ("awaited", pool.waiting),
+    ] {
         metrics.pool_connections.with_label_values(&[state]).set(count as i64);
     }
     Ok(HttpResponse::Ok()

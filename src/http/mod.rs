@@ -39,11 +39,15 @@ pub fn serve(shared: Arc<Shared>, listener: TcpListener) -> std::io::Result<Serv
         };
         let known = routes(&shared.config).into_iter();
         known
-            .fold(App::new(), |app, route| app.service(web::resource(&route.path).route(handler(Some(route)))))
+            .fold(App::new(), |app, route| {
+                app.service(web::resource(&route.path).route(handler(Some(route))))
+            })
             .default_service(handler(None))
     };
     // Longer than the idle time of common load balancers, so that they close first.
-    let server = HttpServer::new(app).keep_alive(Duration::from_secs(75)).tcp_nodelay(true);
+    let server = HttpServer::new(app)
+        .keep_alive(Duration::from_secs(75))
+        .tcp_nodelay(true);
     Ok(server.disable_signals().shutdown_timeout(3).listen(listener)?.run())
 }
 
@@ -59,12 +63,20 @@ struct Endpoint {
 impl Endpoint {
     fn new(shared: Arc<Shared>, intake: Arc<events::Intake>, route: Option<Route>) -> Self {
         let status = route.as_ref().map_or(StatusCode::NOT_FOUND, Route::success);
-        Self { usual: (status, histogram(&shared, route.as_ref(), status)), shared, intake, route }
+        Self {
+            usual: (status, histogram(&shared, route.as_ref(), status)),
+            shared,
+            intake,
+            route,
+        }
     }
 
     async fn handle(self: Rc<Self>, request: HttpRequest, body: web::Payload) -> HttpResponse {
         let arrived = Instant::now();
-        let response = self.answer(&request, body, arrived).await.unwrap_or_else(Problem::into_response);
+        let response = self
+            .answer(&request, body, arrived)
+            .await
+            .unwrap_or_else(Problem::into_response);
         let seconds = arrived.elapsed().as_secs_f64();
         match response.status() {
             status if status == self.usual.0 => self.usual.1.observe(seconds),
@@ -81,16 +93,20 @@ impl Endpoint {
     ) -> Result<HttpResponse, Problem> {
         let shared = &self.shared;
         access::check(&shared.config.auth, self.route.as_ref().and_then(Route::role), request)?;
-        let route = self
-            .route
-            .as_ref()
-            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))?;
+        let route = self.route.as_ref().ok_or_else(|| {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "there is no such route; /openapi.json lists them",
+            )
+        })?;
         let method = route.method();
         if request.method() != method
             && !(request.method() == Method::HEAD && method == Method::GET && !matches!(route.kind, Kind::Watch(_)))
         {
-            return Err(Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} takes {method}", route.path))
-                .with(header::ALLOW, method.as_str()));
+            return Err(
+                Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} takes {method}", route.path))
+                    .with(header::ALLOW, method.as_str()),
+            );
         }
         let params = Params::parse(request.query_string(), route, shared.config.cache.window)?;
         match route.kind {
@@ -111,5 +127,8 @@ impl Endpoint {
 }
 
 fn histogram(shared: &Shared, route: Option<&Route>, status: StatusCode) -> Histogram {
-    shared.metrics.http_duration.with_label_values(&[route.map_or("unknown", |route| &route.path), status.as_str()])
+    shared
+        .metrics
+        .http_duration
+        .with_label_values(&[route.map_or("unknown", |route| &route.path), status.as_str()])
 }

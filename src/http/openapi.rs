@@ -7,8 +7,12 @@ use crate::config::Config;
 use crate::event::Format;
 
 pub fn document(config: &Config) -> Value {
-    let path =
-        |route: Route| (route.path.clone(), json!({route.method().as_str().to_lowercase(): operation(config, &route)}));
+    let path = |route: Route| {
+        (
+            route.path.clone(),
+            json!({route.method().as_str().to_lowercase(): operation(config, &route)}),
+        )
+    };
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -60,8 +64,12 @@ fn event(config: &Config) -> Value {
 fn operation(config: &Config, route: &Route) -> Value {
     let (key, list) = (route.key.as_deref().unwrap_or(""), config.http.list_name.as_str());
     let (text, count) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
-    let sums: Map<_, _> =
-        config.rules().sum.iter().map(|field| (field.to_string(), json!({"type": "number"}))).collect();
+    let sums: Map<_, _> = config
+        .rules()
+        .sum
+        .iter()
+        .map(|field| (field.to_string(), json!({"type": "number"})))
+        .collect();
     let totals = object(
         &[key, "count", "sum"],
         json!({key: text, "count": count, "sum": {"type": "object", "properties": sums}}),
@@ -78,7 +86,11 @@ fn operation(config: &Config, route: &Route) -> Value {
         }
         Kind::Count(_) => {
             let all = object(&["groups"], json!({"groups": {"type": "array", "items": totals}}));
-            ("A group's count and sums, or every group's", "application/json", json!({"oneOf": [totals, all]}))
+            (
+                "A group's count and sums, or every group's",
+                "application/json",
+                json!({"oneOf": [totals, all]}),
+            )
         }
         Kind::Watch(_) => (
             "A snapshot, then every change: snapshot, synced, upsert, remove and progress events",
@@ -86,16 +98,20 @@ fn operation(config: &Config, route: &Route) -> Value {
             json!({}),
         ),
         Kind::GetById => ("One active state", "application/json", schema("State")),
-        Kind::Events => {
-            ("Queues all of the events, or none", "application/json", object(&["accepted"], json!({"accepted": count})))
-        }
+        Kind::Events => (
+            "Queues all of the events, or none",
+            "application/json",
+            object(&["accepted"], json!({"accepted": count})),
+        ),
         Kind::Healthz => ("Whether the pod's actors are alive", "application/json", status),
         Kind::Readyz => ("Whether the pod should get traffic", "application/json", status),
         Kind::Metrics => ("Metrics for Prometheus", "text/plain", text),
         Kind::OpenApi => ("This document", "application/json", json!({"type": "object"})),
-        Kind::Status => {
-            ("What the status page shows; its shape may change", "application/json", json!({"type": "object"}))
-        }
+        Kind::Status => (
+            "What the status page shows; its shape may change",
+            "application/json",
+            json!({"type": "object"}),
+        ),
         Kind::Page => ("The status page", "text/html", text),
     };
 
@@ -129,15 +145,32 @@ fn operation(config: &Config, route: &Route) -> Value {
 fn parameters(route: &Route) -> Vec<Value> {
     let query = |name: &str, description: &str, required: bool, schema: Value| json!({"name": name, "in": "query", "description": description, "required": required, "schema": schema});
     let duration = |name, description| {
-        query(name, description, false, json!({"type": "string", "format": "time-span", "examples": ["30s"]}))
+        query(
+            name,
+            description,
+            false,
+            json!({"type": "string", "format": "time-span", "examples": ["30s"]}),
+        )
     };
-    let key = |name| query(name, "Compared exactly.", route.needs_key(), json!({"type": "string", "minLength": 1}));
+    let key = |name| {
+        query(
+            name,
+            "Compared exactly.",
+            route.needs_key(),
+            json!({"type": "string", "minLength": 1}),
+        )
+    };
     let parameters = [
         route.key.as_deref().map(key),
-        route.takes_within().then(|| duration("within", "A window no wider than the cache's, such as 15m.")),
         route
-            .takes_max_staleness()
-            .then(|| duration("max_staleness", "The oldest state that the client accepts, such as 30s.")),
+            .takes_within()
+            .then(|| duration("within", "A window no wider than the cache's, such as 15m.")),
+        route.takes_max_staleness().then(|| {
+            duration(
+                "max_staleness",
+                "The oldest state that the client accepts, such as 30s.",
+            )
+        }),
     ];
     parameters.into_iter().flatten().collect()
 }
@@ -145,9 +178,21 @@ fn parameters(route: &Route) -> Vec<Value> {
 fn failures(config: &Config, route: &Route) -> Map<String, Value> {
     let posts = route.kind == Kind::Events;
     let failures = [
-        (true, 400, "A parameter or the body is missing, empty, unknown or malformed"),
-        (route.role().is_some_and(|role| config.auth.needs_token(role)), 401, "No known token"),
-        (true, 403, "The other role's token, or a host that is not loopback on a pod without [auth]"),
+        (
+            true,
+            400,
+            "A parameter or the body is missing, empty, unknown or malformed",
+        ),
+        (
+            route.role().is_some_and(|role| config.auth.needs_token(role)),
+            401,
+            "No known token",
+        ),
+        (
+            true,
+            403,
+            "The other role's token, or a host that is not loopback on a pod without [auth]",
+        ),
         (route.kind == Kind::GetById, 404, "Nothing active has that id"),
         (posts, 408, "The body came too slowly"),
         (posts, 413, "The body is over 32 MiB"),

@@ -56,5 +56,13 @@ fn known(route: &Route) -> String {
         route.takes_max_staleness().then_some("max_staleness"),
     ];
     let names: Vec<_> = names.into_iter().flatten().collect();
-    format!("{} takes {}", route.path, if names.is_empty() { "none".to_owned() } else { names.join(", ") })
+    format!(
+        "{} takes {}",
+        route.path,
+        if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        }
+    )
 }

@@ -14,9 +14,18 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        let problem = Self { status, detail: detail.into(), errors: Vec::new(), headers: Vec::new() };
+        let problem = Self {
+            status,
+            detail: detail.into(),
+            errors: Vec::new(),
+            headers: Vec::new(),
+        };
         let passing = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&status);
-        if passing { problem.with(header::RETRY_AFTER, "1") } else { problem }
+        if passing {
+            problem.with(header::RETRY_AFTER, "1")
+        } else {
+            problem
+        }
     }
 
     pub fn bad_request(detail: impl Into<String>) -> Self {

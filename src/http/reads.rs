@@ -24,10 +24,20 @@ pub async fn group(
     shape: Shape,
     index: usize,
 ) -> Result<HttpResponse, Problem> {
-    let question = Question { shape, index, key: params.key, within: params.within };
+    let question = Question {
+        shape,
+        index,
+        key: params.key,
+        within: params.within,
+    };
     let ((answer, hit), freshness) =
         read_fresh(shared, arrived, params.max_staleness, |view| view.answer(&question)).await?;
-    if hit { &shared.metrics.answer_hits } else { &shared.metrics.answer_misses }.inc();
+    if hit {
+        &shared.metrics.answer_hits
+    } else {
+        &shared.metrics.answer_misses
+    }
+    .inc();
     respond(shared, request, Some(question), answer, freshness).await
 }
 
@@ -38,7 +48,11 @@ pub async fn by_id(
     params: Params,
 ) -> Result<HttpResponse, Problem> {
     let id = params.key.unwrap_or_default();
-    match read_fresh(shared, arrived, params.max_staleness, |view| view.cart(&id, params.within).cloned()).await? {
+    match read_fresh(shared, arrived, params.max_staleness, |view| {
+        view.cart(&id, params.within).cloned()
+    })
+    .await?
+    {
         (Some(cart), freshness) => respond(shared, request, None, Answer::new(cart.json().into()), freshness).await,
         (None, freshness) => {
             Err(Problem::new(StatusCode::NOT_FOUND, "nothing active has that id")
@@ -65,12 +79,18 @@ async fn respond(
     if has_already(request, &answer.etag) {
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
-    response.insert_header((header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") }));
-    let Some((encoding, name)) = wanted_encoding(request) else { return Ok(response.body(answer.body)) };
+    response.insert_header((
+        header::CONTENT_TYPE,
+        const { HeaderValue::from_static("application/json") },
+    ));
+    let Some((encoding, name)) = wanted_encoding(request) else {
+        return Ok(response.body(answer.body));
+    };
 
     response.insert_header(name);
-    if let Some(body) =
-        question.as_ref().and_then(|question| shared.cache.answers.compressed(question, &answer, encoding))
+    if let Some(body) = question
+        .as_ref()
+        .and_then(|question| shared.cache.answers.compressed(question, &answer, encoding))
     {
         return Ok(response.body(body));
     }
@@ -79,18 +99,29 @@ async fn respond(
         Some(question) => shared.cache.answers.compress(&question, &answer, encoding),
         None => encoding.compress(&answer.body),
     };
-    Ok(response.body(if inline { compress() } else { web::block(compress).await.map_err(Problem::internal)? }))
+    Ok(response.body(if inline {
+        compress()
+    } else {
+        web::block(compress).await.map_err(Problem::internal)?
+    }))
 }
 
 fn has_already(request: &HttpRequest, etag: &[u8]) -> bool {
-    let tags =
-        request.headers().get_all(header::IF_NONE_MATCH).flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    tags.map(<[u8]>::trim_ascii).any(|tag| tag == b"*" || tag == etag || Some(tag) == etag.strip_prefix(b"W/"))
+    let tags = request
+        .headers()
+        .get_all(header::IF_NONE_MATCH)
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    tags.map(<[u8]>::trim_ascii)
+        .any(|tag| tag == b"*" || tag == etag || Some(tag) == etag.strip_prefix(b"W/"))
 }
 
 fn wanted_encoding(request: &HttpRequest) -> Option<(Encoding, ContentEncoding)> {
     request.headers().get(header::ACCEPT_ENCODING)?;
-    let offered = [header::Encoding::zstd(), header::Encoding::gzip(), header::Encoding::identity()];
+    let offered = [
+        header::Encoding::zstd(),
+        header::Encoding::gzip(),
+        header::Encoding::identity(),
+    ];
     match AcceptEncoding::parse(request).ok()?.negotiate(offered.iter())? {
         header::Encoding::Known(name @ ContentEncoding::Zstd) => Some((Encoding::Zstd, name)),
         header::Encoding::Known(name @ ContentEncoding::Gzip) => Some((Encoding::Gzip, name)),

@@ -31,10 +31,22 @@ pub struct Route {
 pub fn routes(config: &Config) -> Vec<Route> {
     let rules = config.rules();
     let indexed = rules.indexes.iter().enumerate().flat_map(|(index, (name, field))| {
-        [(Kind::Get(index), "get"), (Kind::Count(index), "count"), (Kind::Watch(index), "watch")]
-            .map(|(kind, verb)| Route { kind, path: format!("/{verb}/by-{name}"), key: Some(field.parameter()) })
+        [
+            (Kind::Get(index), "get"),
+            (Kind::Count(index), "count"),
+            (Kind::Watch(index), "watch"),
+        ]
+        .map(|(kind, verb)| Route {
+            kind,
+            path: format!("/{verb}/by-{name}"),
+            key: Some(field.parameter()),
+        })
     });
-    let by_id = Route { kind: Kind::GetById, path: "/get/by-id".to_owned(), key: Some(rules.id.parameter()) };
+    let by_id = Route {
+        kind: Kind::GetById,
+        path: "/get/by-id".to_owned(),
+        key: Some(rules.id.parameter()),
+    };
     let fixed = [
         (Kind::Events, "/events"),
         (Kind::Healthz, "/healthz"),
@@ -44,16 +56,31 @@ pub fn routes(config: &Config) -> Vec<Route> {
         (Kind::Status, "/status.json"),
         (Kind::Page, "/"),
     ];
-    indexed.chain([by_id]).chain(fixed.map(|(kind, path)| Route { kind, path: path.to_owned(), key: None })).collect()
+    indexed
+        .chain([by_id])
+        .chain(fixed.map(|(kind, path)| Route {
+            kind,
+            path: path.to_owned(),
+            key: None,
+        }))
+        .collect()
 }
 
 impl Route {
     pub fn method(&self) -> Method {
-        if self.kind == Kind::Events { Method::POST } else { Method::GET }
+        if self.kind == Kind::Events {
+            Method::POST
+        } else {
+            Method::GET
+        }
     }
 
     pub fn success(&self) -> StatusCode {
-        if self.kind == Kind::Events { StatusCode::ACCEPTED } else { StatusCode::OK }
+        if self.kind == Kind::Events {
+            StatusCode::ACCEPTED
+        } else {
+            StatusCode::OK
+        }
     }
 
     /// `None` for the routes that show no cart and no key.

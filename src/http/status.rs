@@ -28,7 +28,9 @@ pub fn page() -> HttpResponse {
         hash(STYLE),
         hash(SCRIPT)
     );
-    let page = include_str!("status/page.html").replacen("/*style*/", STYLE, 1).replacen("/*script*/", SCRIPT, 1);
+    let page = include_str!("status/page.html")
+        .replacen("/*style*/", STYLE, 1)
+        .replacen("/*script*/", SCRIPT, 1);
     HttpResponse::Ok()
         .content_type("text/html; charset=utf-8")
         .insert_header((header::CONTENT_SECURITY_POLICY, policy))
@@ -36,9 +38,14 @@ pub fn page() -> HttpResponse {
 }
 
 pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
-    let causes = tokio::time::timeout(Duration::from_millis(500), causes(shared)).await.ok().flatten();
+    let causes = tokio::time::timeout(Duration::from_millis(500), causes(shared))
+        .await
+        .ok()
+        .flatten();
     let (config, status) = (&shared.config, shared.status.borrow().clone());
-    let source = config.topic().map_or("events by POST".to_owned(), |topic| format!("topic {topic}"));
+    let source = config
+        .topic()
+        .map_or("events by POST".to_owned(), |topic| format!("topic {topic}"));
     let mut report = json!({
         "about": format!("{} · {source}", env!("CARGO_PKG_VERSION")),
         "list_name": config.http.list_name,
@@ -56,22 +63,30 @@ pub async fn report(shared: &Shared) -> Result<HttpResponse, Problem> {
     let now = shared.clock.now();
     let view = shared.cache.view(now);
     report["carts"] = view.carts().count().into();
-    report["newest_event_age"] =
-        (view.newest_event().0 > 0).then(|| now.since(view.newest_event()).as_secs_f64()).into();
+    report["newest_event_age"] = (view.newest_event().0 > 0)
+        .then(|| now.since(view.newest_event()).as_secs_f64())
+        .into();
     let indexes = config.rules().indexes.iter().enumerate().map(|(index, (name, field))| {
-        let mut groups: Vec<_> =
-            view.carts().groups(index).map(|(key, group)| (Reverse(group.totals.count), key)).collect();
+        let mut groups: Vec<_> = view
+            .carts()
+            .groups(index)
+            .map(|(key, group)| (Reverse(group.totals.count), key))
+            .collect();
         let count = groups.len();
         if count > BUSIEST {
             groups.select_nth_unstable(BUSIEST);
             groups.truncate(BUSIEST);
         }
         groups.sort_unstable();
-        let busiest = groups.iter().map(|(count, key)| json!({"key": String::from_utf8_lossy(key), "count": count.0}));
+        let busiest = groups
+            .iter()
+            .map(|(count, key)| json!({"key": String::from_utf8_lossy(key), "count": count.0}));
         json!({"name": name, "parameter": field.parameter(), "groups": count, "busiest": busiest.collect::<Value>()})
     });
     report["indexes"] = indexes.collect();
-    Ok(HttpResponse::Ok().insert_header((header::CACHE_CONTROL, "no-store")).json(report))
+    Ok(HttpResponse::Ok()
+        .insert_header((header::CACHE_CONTROL, "no-store"))
+        .json(report))
 }
 
 /// Each stage with a running total, from which the page takes its rate.
@@ -82,21 +97,33 @@ fn stages(shared: &Shared, status: Option<&Status>) -> Value {
         .into_iter()
         .filter(|&outcome| outcome != Outcome::Refused)
         .map(|outcome| metrics.events(outcome).get());
-    let (backlog, pool) = (status.map(|status| status.backlog).unwrap_or_default(), shared.database.pool_status());
-    let topic = shared
-        .config
-        .topic()
-        .map_or("not in use".to_owned(), |_| format!("{} unread", status.map_or(0, Status::unread)));
+    let (backlog, pool) = (
+        status.map(|status| status.backlog).unwrap_or_default(),
+        shared.database.pool_status(),
+    );
+    let topic = shared.config.topic().map_or("not in use".to_owned(), |_| {
+        format!("{} unread", status.map_or(0, Status::unread))
+    });
     let stages = [
         ("Kafka", queued("kafka"), "read/s", topic),
-        ("Queue", queued("kafka") + queued("post"), "in/s", format!("{} tasks", backlog.tasks)),
+        (
+            "Queue",
+            queued("kafka") + queued("post"),
+            "in/s",
+            format!("{} tasks", backlog.tasks),
+        ),
         (
             "Workers",
             metrics.records_decoded.get(),
             "decoded/s",
             format!("oldest {:.1} s", backlog.oldest.as_secs_f64()),
         ),
-        ("Postgres", written.sum(), "written/s", format!("{} waiting", pool.waiting)),
+        (
+            "Postgres",
+            written.sum(),
+            "written/s",
+            format!("{} waiting", pool.waiting),
+        ),
         (
             "Cache",
             metrics.cache_changes.get(),
@@ -124,5 +151,10 @@ async fn causes(shared: &Shared) -> Option<Value> {
     let tx = shared.database.begin(Mode::Lazy).await.ok()?;
     let causes = dead_letters::causes(&tx).await.ok()?;
     tx.commit().await.ok()?;
-    Some(causes.into_iter().map(|(cause, count)| json!({"cause": cause, "count": count})).collect())
+    Some(
+        causes
+            .into_iter()
+            .map(|(cause, count)| json!({"cause": cause, "count": count}))
+            .collect(),
+    )
 }

@@ -24,10 +24,20 @@ pub async fn open(
     index: usize,
 ) -> Result<HttpResponse, Problem> {
     let subject = Subject { index, key: params.key };
-    let (watch, freshness) =
-        read_fresh(shared, arrived, params.max_staleness, |view| view.watch(subject.clone())).await?;
-    let bound = params.max_staleness.map_or(shared.config.cache.max_staleness, |bound| bound.max(TIGHTEST_BOUND));
-    let stream = Stream { shared: shared.clone(), watch, bound, progress_due: Instant::now(), progress: None };
+    let (watch, freshness) = read_fresh(shared, arrived, params.max_staleness, |view| {
+        view.watch(subject.clone())
+    })
+    .await?;
+    let bound = params
+        .max_staleness
+        .map_or(shared.config.cache.max_staleness, |bound| bound.max(TIGHTEST_BOUND));
+    let stream = Stream {
+        shared: shared.clone(),
+        watch,
+        bound,
+        progress_due: Instant::now(),
+        progress: None,
+    };
     let frames = futures_util::stream::unfold(stream, |mut stream| async {
         stream.next().await.map(|frame| (Ok::<_, Infallible>(frame), stream))
     });

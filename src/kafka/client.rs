@@ -32,12 +32,36 @@ const FIXED: [(&str, &str, &str); 9] = [
     ("enable.auto.commit", "false", "positions are kept in Postgres"),
     ("auto.commit.enable", "false", "positions are kept in Postgres"),
     ("enable.auto.offset.store", "false", "positions are kept in Postgres"),
-    ("auto.offset.reset", "error", "it would skip records silently; see `kafka.start`"),
-    ("isolation.level", "read_committed", "aborted transactions must never be served"),
-    ("enable.partition.eof", "true", "freshness needs to see each partition's end"),
-    ("allow.auto.create.topics", "false", "a misspelt topic would look like an empty one"),
-    ("partition.assignment.strategy", "cooperative-sticky", "readers must keep reading through a rebalance"),
-    ("group.protocol", "classic", "a dead pod's partitions must move within seconds"),
+    (
+        "auto.offset.reset",
+        "error",
+        "it would skip records silently; see `kafka.start`",
+    ),
+    (
+        "isolation.level",
+        "read_committed",
+        "aborted transactions must never be served",
+    ),
+    (
+        "enable.partition.eof",
+        "true",
+        "freshness needs to see each partition's end",
+    ),
+    (
+        "allow.auto.create.topics",
+        "false",
+        "a misspelt topic would look like an empty one",
+    ),
+    (
+        "partition.assignment.strategy",
+        "cooperative-sticky",
+        "readers must keep reading through a rebalance",
+    ),
+    (
+        "group.protocol",
+        "classic",
+        "a dead pod's partitions must move within seconds",
+    ),
 ];
 
 /// Why a property of `[kafka.properties]` cannot be used. Never quotes the value.
@@ -61,18 +85,31 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
 
 /// Why the properties cannot be used together, or the files that they name cannot be read. Connects to nothing.
 pub fn check_client(settings: &Settings) -> Result<(), KafkaError> {
-    config(settings).remove("bootstrap.servers").create_with_context::<_, BaseConsumer<_>>(Inbox::default()).map(drop)
+    config(settings)
+        .remove("bootstrap.servers")
+        .create_with_context::<_, BaseConsumer<_>>(Inbox::default())
+        .map(drop)
 }
 
 fn is_secret(name: &str) -> bool {
-    ["pass", "secret", "key", "config", "token"].iter().any(|word| name.contains(word))
+    ["pass", "secret", "key", "config", "token"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 pub fn config(settings: &Settings) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", &settings.brokers).set_log_level(RDKafkaLogLevel::Warning);
-    let chosen = settings.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    let fixed = FIXED.iter().filter(|(name, ..)| *name != "auto.commit.enable").map(|&(name, value, _)| (name, value));
+    config
+        .set("bootstrap.servers", &settings.brokers)
+        .set_log_level(RDKafkaLogLevel::Warning);
+    let chosen = settings
+        .properties
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str()));
+    let fixed = FIXED
+        .iter()
+        .filter(|(name, ..)| *name != "auto.commit.enable")
+        .map(|&(name, value, _)| (name, value));
     for (name, value) in DEFAULTS.into_iter().chain(chosen).chain(fixed) {
         config.set(name, value);
     }

@@ -71,11 +71,19 @@ impl ConsumerContext for Assignments {
 
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
         self.inbox.hear();
-        let numbers: Vec<_> = partitions.elements().iter().map(|element| element.partition()).collect();
+        let numbers: Vec<_> = partitions
+            .elements()
+            .iter()
+            .map(|element| element.partition())
+            .collect();
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.held.lock().extend(numbers.iter().map(|&partition| (partition, fastrand::u64(..))));
+            self.held
+                .lock()
+                .extend(numbers.iter().map(|&partition| (partition, fastrand::u64(..))));
             // Each reader then seeks to its position in Postgres. The group's offsets are never used.
-            partitions.set_all_offsets(Offset::Beginning).and_then(|()| consumer.incremental_assign(partitions))
+            partitions
+                .set_all_offsets(Offset::Beginning)
+                .and_then(|()| consumer.incremental_assign(partitions))
         } else {
             self.held.lock().retain(|partition, _| !numbers.contains(partition));
             consumer.incremental_unassign(partitions)
@@ -91,7 +99,10 @@ impl Member {
         let mut consumer: BaseConsumer<_> = config.create_with_context(Assignments::default())?;
         consumer.set_nonempty_callback(on_news);
         consumer.subscribe(&[&settings.topic])?;
-        Ok(Self { consumer: Arc::new(consumer), topic: settings.topic.clone() })
+        Ok(Self {
+            consumer: Arc::new(consumer),
+            topic: settings.topic.clone(),
+        })
     }
 
     /// Serves rebalances. After an error, leave and join again.
@@ -109,7 +120,9 @@ impl Member {
             }
         }
         if self.consumer.context().stuck.load(Ordering::Relaxed) {
-            return Err(Error("a partition stopped at an offset that it no longer has".to_owned()));
+            return Err(Error(
+                "a partition stopped at an offset that it no longer has".to_owned(),
+            ));
         }
         Ok(())
     }

@@ -18,8 +18,14 @@ impl LocalBroker {
     pub fn start(topic: &str, partitions: i32) -> Result<Self> {
         let cluster = MockCluster::new(1)?;
         cluster.create_topic(topic, partitions, 1)?;
-        let producer = ClientConfig::new().set("bootstrap.servers", cluster.bootstrap_servers()).create()?;
-        Ok(Self { producer, cluster, topic: topic.to_owned() })
+        let producer = ClientConfig::new()
+            .set("bootstrap.servers", cluster.bootstrap_servers())
+            .create()?;
+        Ok(Self {
+            producer,
+            cluster,
+            topic: topic.to_owned(),
+        })
     }
 
     pub fn address(&self) -> String {
@@ -28,6 +34,9 @@ impl LocalBroker {
 
     pub fn publish(&self, key: &str, value: &str) -> Result<()> {
         self.producer.poll(Duration::ZERO);
-        Ok(self.producer.send(BaseRecord::to(&self.topic).key(key).payload(value)).map_err(|(error, _)| error)?)
+        Ok(self
+            .producer
+            .send(BaseRecord::to(&self.topic).key(key).payload(value))
+            .map_err(|(error, _)| error)?)
     }
 }

@@ -30,11 +30,19 @@ pub struct Partition {
 
 impl Partition {
     pub(super) fn new(assignment: Assignment, on_records: impl Fn() + Send + Sync + 'static) -> Self {
-        let mut queue = assignment.consumer.split_partition_queue(&assignment.topic, assignment.partition);
+        let mut queue = assignment
+            .consumer
+            .split_partition_queue(&assignment.topic, assignment.partition);
         if let Some(queue) = &mut queue {
             queue.set_nonempty_callback(on_records);
         }
-        Self { assignment, queue, next: 0, reached_end: false, refusing_since: None }
+        Self {
+            assignment,
+            queue,
+            next: 0,
+            reached_end: false,
+            refusing_since: None,
+        }
     }
 
     pub fn next_offset(&self) -> i64 {
@@ -43,7 +51,12 @@ impl Partition {
 
     /// Drops what was prefetched. Returns false if the partition is not ready for it yet.
     pub fn seek(&mut self, offset: i64) -> Result<bool> {
-        let Assignment { consumer, topic, partition, .. } = &self.assignment;
+        let Assignment {
+            consumer,
+            topic,
+            partition,
+            ..
+        } = &self.assignment;
         if !self.assignment.is_current() {
             return Ok(false);
         }
@@ -67,7 +80,10 @@ impl Partition {
     /// The records that have arrived, up to a full batch. After an error, seek again.
     pub fn take(&mut self) -> Result<Vec<Record>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
-        let queue = self.queue.as_ref().ok_or_else(|| Error("the partition has no queue".to_owned()))?;
+        let queue = self
+            .queue
+            .as_ref()
+            .ok_or_else(|| Error("the partition has no queue".to_owned()))?;
         if !self.assignment.is_current() {
             return Ok(records);
         }
@@ -88,7 +104,11 @@ impl Partition {
                 Some(Err(KafkaError::PartitionEOF(_))) => self.reached_end = true,
                 Some(Err(error)) => {
                     let stopped = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset);
-                    self.assignment.consumer.context().stuck.fetch_or(stopped, Ordering::Relaxed);
+                    self.assignment
+                        .consumer
+                        .context()
+                        .stuck
+                        .fetch_or(stopped, Ordering::Relaxed);
                     return Err(error.into());
                 }
             }
@@ -102,9 +122,16 @@ impl Partition {
     /// Transaction markers and aborted records take offsets but are never delivered. The
     /// consumer's position counts them; it can be trusted once the end was reached after a seek.
     fn pass_markers(&mut self) -> Result<()> {
-        let Assignment { consumer, topic, partition, .. } = &self.assignment;
-        if let Some(Offset::Offset(position)) =
-            consumer.position()?.find_partition(topic, *partition).map(|element| element.offset())
+        let Assignment {
+            consumer,
+            topic,
+            partition,
+            ..
+        } = &self.assignment;
+        if let Some(Offset::Offset(position)) = consumer
+            .position()?
+            .find_partition(topic, *partition)
+            .map(|element| element.offset())
         {
             self.next = self.next.max(position);
         }
@@ -113,7 +140,12 @@ impl Partition {
 
     /// Tells the group how far the partition has been read. Only lag tools look at that.
     pub fn report(&self) -> Result<()> {
-        let Assignment { consumer, topic, partition, .. } = &self.assignment;
+        let Assignment {
+            consumer,
+            topic,
+            partition,
+            ..
+        } = &self.assignment;
         let mut offsets = TopicPartitionList::new();
         offsets.add_partition_offset(topic, *partition, Offset::Offset(self.next))?;
         Ok(consumer.commit(&offsets, CommitMode::Async)?)

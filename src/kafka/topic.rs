@@ -45,10 +45,16 @@ impl Topic {
 
     pub fn shape(&self) -> Result<Shape> {
         self.explained(self.describe().and_then(|(id, partitions)| {
-            let (firsts, ends) = (self.offsets(partitions, Offset::Beginning)?, self.offsets(partitions, Offset::End)?);
+            let (firsts, ends) = (
+                self.offsets(partitions, Offset::Beginning)?,
+                self.offsets(partitions, Offset::End)?,
+            );
             // Offsets are asked for by name, and a new topic's would pass for the old one's.
             if self.describe()?.0 != id {
-                return Err(Error(format!("topic {} was made anew while it was being probed", self.name)));
+                return Err(Error(format!(
+                    "topic {} was made anew while it was being probed",
+                    self.name
+                )));
             }
             Ok(Shape { id, firsts, ends })
         }))
@@ -158,7 +164,16 @@ unsafe fn read_description(event: *mut c::rd_kafka_event_t) -> std::result::Resu
         if count == 0 {
             return Err("it has no partitions yet".to_owned());
         }
-        let id = text(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(*topics)));
-        Ok((if id.bytes().all(|digit| digit == b'A') { String::new() } else { id }, count))
+        let id = text(c::rd_kafka_Uuid_base64str(c::rd_kafka_TopicDescription_topic_id(
+            *topics,
+        )));
+        Ok((
+            if id.bytes().all(|digit| digit == b'A') {
+                String::new()
+            } else {
+                id
+            },
+            count,
+        ))
     }
 }

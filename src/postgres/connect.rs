@@ -26,17 +26,25 @@ impl Connector {
     /// Reads the certificates that the URL names.
     pub fn new(url: &Url) -> anyhow::Result<Self> {
         let tls = (url.mode != SslMode::Disable).then(|| tls(url)).transpose()?;
-        Ok(Self { mode: url.mode, tls, runtime: Handle::current() })
+        Ok(Self {
+            mode: url.mode,
+            tls,
+            runtime: Handle::current(),
+        })
     }
 
     async fn attempt(&self, config: &mut Config, wire: Wire) -> Connected {
         config.ssl_mode(wire);
         // A connection's error also reaches whoever is using its client.
         match &self.tls {
-            Some(tls) => {
-                config.connect(tls.clone()).await.map(|(client, io)| (client, tokio::spawn(async { _ = io.await })))
-            }
-            None => config.connect(NoTls).await.map(|(client, io)| (client, tokio::spawn(async { _ = io.await }))),
+            Some(tls) => config
+                .connect(tls.clone())
+                .await
+                .map(|(client, io)| (client, tokio::spawn(async { _ = io.await }))),
+            None => config
+                .connect(NoTls)
+                .await
+                .map(|(client, io)| (client, tokio::spawn(async { _ = io.await }))),
         }
     }
 
@@ -81,9 +89,9 @@ fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
     postgres_openssl::set_postgresql_alpn(&mut builder)?;
     let file = match &url.roots {
         Roots::File(path) => Some(path.clone()),
-        Roots::Default => {
-            std::env::home_dir().map(|home| home.join(".postgresql/root.crt")).filter(|path| path.exists())
-        }
+        Roots::Default => std::env::home_dir()
+            .map(|home| home.join(".postgresql/root.crt"))
+            .filter(|path| path.exists()),
         Roots::System => None,
     };
     match file {
@@ -99,7 +107,10 @@ fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
         None => builder.set_verify(SslVerifyMode::NONE),
     }
     if let Some(certificate) = &url.certificate {
-        builder.set_certificate_chain_file(certificate).ok().context("sslcert is not a readable PEM file")?;
+        builder
+            .set_certificate_chain_file(certificate)
+            .ok()
+            .context("sslcert is not a readable PEM file")?;
         let key = url.key.as_ref().unwrap_or(certificate);
         builder
             .set_private_key_file(key, SslFiletype::PEM)

@@ -69,7 +69,10 @@ impl Database {
         let manager = Manager::from_connect(config, Connector::new(&settings.url)?, ManagerConfig::default());
         Ok(Self {
             // The session that was used last is the one still in the processor's caches.
-            pool: Pool::builder(manager).max_size(settings.pool_size).queue_mode(QueueMode::Lifo).build()?,
+            pool: Pool::builder(manager)
+                .max_size(settings.pool_size)
+                .queue_mode(QueueMode::Lifo)
+                .build()?,
             schema: settings.schema.clone(),
             rules: rules.clone(),
             access,
@@ -85,7 +88,8 @@ impl Database {
 
     /// A firewall may silently drop a connection that has been idle for minutes.
     pub fn close_idle(&self) {
-        self.pool.retain(|_, connection| connection.last_used() < Duration::from_secs(60));
+        self.pool
+            .retain(|_, connection| connection.last_used() < Duration::from_secs(60));
     }
 
     /// If the database is not the one last seen (it is new, restarted, restored or emptied), this
@@ -102,21 +106,31 @@ impl Database {
     }
 
     async fn enter(&self, mode: Mode) -> Result<Option<Tx<'_>>> {
-        let Some(vetted) = *self.vetted.lock() else { return Ok(None) };
+        let Some(vetted) = *self.vetted.lock() else {
+            return Ok(None);
+        };
         let mut tx = self.connection().await?;
         tx.epoch = vetted;
         if mode == Mode::OneCall && self.undoubted.load(Ordering::Relaxed) {
             tx.begun = false;
             return Ok(Some(tx));
         }
-        let isolation = if mode == Mode::Snapshot { "REPEATABLE READ" } else { "READ COMMITTED" };
+        let isolation = if mode == Mode::Snapshot {
+            "REPEATABLE READ"
+        } else {
+            "READ COMMITTED"
+        };
         // The settings admit only letters, digits, `_` and `-` in a schema's name.
         let begin = format!(
             r#"BEGIN ISOLATION LEVEL {isolation}; SELECT "{0}".enter('{0}', {1})"#,
             self.schema,
             mode == Mode::Durable
         );
-        let missing = [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_TABLE];
+        let missing = [
+            SqlState::INVALID_SCHEMA_NAME,
+            SqlState::UNDEFINED_FUNCTION,
+            SqlState::UNDEFINED_TABLE,
+        ];
         let entered = async {
             match tx.client().simple_query(&begin).await {
                 Err(error) if error.code().is_some_and(|code| missing.contains(code)) => Ok(Vec::new()),
@@ -205,7 +219,9 @@ impl Tx<'_> {
     }
 
     fn connection(&self) -> &Client {
-        self.connection.as_ref().expect("a transaction has its connection until it ends")
+        self.connection
+            .as_ref()
+            .expect("a transaction has its connection until it ends")
     }
 
     async fn bounded<T>(&self, work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
@@ -240,7 +256,10 @@ impl Tx<'_> {
     }
 
     pub(super) async fn one(&self, sql: &str, params: &[&dyn Param]) -> Result<Row> {
-        self.query(sql, params).await?.pop().ok_or_else(|| Error::Unavailable("the schema has lost a row".to_owned()))
+        self.query(sql, params)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::Unavailable("the schema has lost a row".to_owned()))
     }
 
     /// Returns how many rows the statement changed.
@@ -256,8 +275,14 @@ impl Tx<'_> {
         params: &[&dyn Param],
         mut each: impl FnMut(Row) -> Result<()>,
     ) -> Result<()> {
-        self.script("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0").await?;
-        let rows = self.bounded(self.client().query_typed_raw(sql, params.iter().map(|param| param.typed()))).await?;
+        self.script("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+            .await?;
+        let rows = self
+            .bounded(
+                self.client()
+                    .query_typed_raw(sql, params.iter().map(|param| param.typed())),
+            )
+            .await?;
         let mut chunks = pin!(rows.ready_chunks(1024));
         while let Some(chunk) = self.bounded(async { Ok(chunks.next().await) }).await? {
             chunk.into_iter().try_for_each(|row| each(row?))?;

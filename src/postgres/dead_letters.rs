@@ -28,10 +28,21 @@ pub async fn bury(tx: &Tx<'_>, letters: &[Letter]) -> Result<usize> {
     if letters.is_empty() {
         return Ok(0);
     }
-    let row = tx.one("SELECT count(*), coalesce(sum(octet_length(batch)), 0) FROM dead_letters", &[]).await?;
+    let row = tx
+        .one(
+            "SELECT count(*), coalesce(sum(octet_length(batch)), 0) FROM dead_letters",
+            &[],
+        )
+        .await?;
     let (count, mut bytes): (i64, i64) = (row.get(0), row.get(1));
     let batches: Vec<_> = (letters.iter().zip(count..MAX_LETTERS))
-        .map(|(letter, _)| Batch { source: letter.source, records: vec![letter.record.clone()] }.to_blob())
+        .map(|(letter, _)| {
+            Batch {
+                source: letter.source,
+                records: vec![letter.record.clone()],
+            }
+            .to_blob()
+        })
         .take_while(|blob| {
             bytes += blob.len() as i64;
             bytes <= MAX_BYTES
@@ -43,7 +54,12 @@ pub async fn bury(tx: &Tx<'_>, letters: &[Letter]) -> Result<usize> {
         tx.execute(
             r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause)
                SELECT now(), $1, $2, $3 WHERE NOT EXISTS (SELECT FROM dead_letters WHERE position($4 IN cause) = 1)"#,
-            &[&first.source.partition(), &first.offset(), &cause.as_bytes(), &OVERFLOW.as_bytes()],
+            &[
+                &first.source.partition(),
+                &first.offset(),
+                &cause.as_bytes(),
+                &OVERFLOW.as_bytes(),
+            ],
         )
         .await?;
     }
@@ -83,23 +99,31 @@ pub struct Buried {
 
 /// Streams every letter, oldest first.
 pub async fn scan(tx: &mut Tx<'_>, mut each: impl FnMut(Buried) -> Result<()>) -> Result<()> {
-    tx.scan(r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters ORDER BY id"#, &[], |row| {
-        let batch = row.get::<_, Option<&[u8]>>(5).and_then(|blob| Batch::from_blob(blob).ok());
-        each(Buried {
-            id: row.get(0),
-            cause: String::from_utf8_lossy(row.get(1)).into_owned(),
-            arrived: row.get(2),
-            partition: row.get(3),
-            offset: row.get(4),
-            record: batch.and_then(|mut batch| batch.records.pop()),
-        })
-    })
+    tx.scan(
+        r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters ORDER BY id"#,
+        &[],
+        |row| {
+            let batch = row
+                .get::<_, Option<&[u8]>>(5)
+                .and_then(|blob| Batch::from_blob(blob).ok());
+            each(Buried {
+                id: row.get(0),
+                cause: String::from_utf8_lossy(row.get(1)).into_owned(),
+                arrived: row.get(2),
+                partition: row.get(3),
+                offset: row.get(4),
+                record: batch.and_then(|mut batch| batch.records.pop()),
+            })
+        },
+    )
     .await
 }
 
 /// Each letter's id, and whether it has a payload to replay.
 pub async fn ids(tx: &Tx<'_>) -> Result<Vec<(i64, bool)>> {
-    let rows = tx.query("SELECT id, batch IS NOT NULL FROM dead_letters ORDER BY id", &[]).await?;
+    let rows = tx
+        .query("SELECT id, batch IS NOT NULL FROM dead_letters ORDER BY id", &[])
+        .await?;
     Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
 
@@ -112,7 +136,10 @@ pub async fn causes(tx: &Tx<'_>) -> Result<Vec<(String, i64)>> {
             &[],
         )
         .await?;
-    Ok(rows.iter().map(|row| (String::from_utf8_lossy(row.get(0)).into_owned(), row.get(1))).collect())
+    Ok(rows
+        .iter()
+        .map(|row| (String::from_utf8_lossy(row.get(0)).into_owned(), row.get(1)))
+        .collect())
 }
 
 pub async fn count(tx: &Tx<'_>) -> Result<i64> {
@@ -130,9 +157,14 @@ pub async fn replay(tx: &Tx<'_>, ids: &[i64]) -> Result<u64> {
 }
 
 pub async fn delete(tx: &Tx<'_>, ids: &[i64]) -> Result<u64> {
-    tx.execute("DELETE FROM dead_letters WHERE id = ANY ($1)", &[&ids.to_vec()]).await
+    tx.execute("DELETE FROM dead_letters WHERE id = ANY ($1)", &[&ids.to_vec()])
+        .await
 }
 
 pub async fn delete_old(tx: &Tx<'_>) -> Result<u64> {
-    tx.execute("DELETE FROM dead_letters WHERE buried_at < now() - interval '7 days'", &[]).await
+    tx.execute(
+        "DELETE FROM dead_letters WHERE buried_at < now() - interval '7 days'",
+        &[],
+    )
+    .await
 }

@@ -27,7 +27,9 @@ impl Blob for News {
 }
 
 pub(super) async fn append(tx: &Tx<'_>, news: &News) -> Result<()> {
-    tx.execute("INSERT INTO feed (changes) VALUES ($1)", &[&news.to_blob()]).await.map(drop)
+    tx.execute("INSERT INTO feed (changes) VALUES ($1)", &[&news.to_blob()])
+        .await
+        .map(drop)
 }
 
 #[derive(Clone)]
@@ -61,11 +63,21 @@ pub async fn follow(tx: &Tx<'_>, topic: Option<&str>, from: Option<&Cursor>) -> 
     let from = from.filter(|from| from.epoch == tx.epoch());
     let seen = from.map(|from| from.snapshot.as_str());
     let row = tx.call("follow", &[&topic, &seen]).await?.swap_remove(0);
-    let cursor = Cursor { epoch: tx.epoch(), snapshot: row.get(0), trims: row.get(1) };
+    let cursor = Cursor {
+        epoch: tx.epoch(),
+        snapshot: row.get(0),
+        trims: row.get(1),
+    };
     // The next trim deletes only rows that were visible before the last, which `from` saw.
     let unbroken = from.is_some_and(|from| cursor.trims <= from.trims + 1);
     let news = if unbroken { row.get(5) } else { None };
-    Ok(Progress { cursor, now: row.get(2), as_of: row.get(3), work_waits: row.get(4), news })
+    Ok(Progress {
+        cursor,
+        now: row.get(2),
+        as_of: row.get(3),
+        work_waits: row.get(4),
+        news,
+    })
 }
 
 /// Deletes the rows that were already visible at the last trim, if that was at least `age` ago.

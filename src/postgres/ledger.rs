@@ -26,7 +26,10 @@ pub struct Topic {
 impl Ledger {
     /// The records of each partition that are not yet queued.
     pub fn lags(&self) -> impl Iterator<Item = i64> {
-        let partitions = self.topic.iter().flat_map(|topic| topic.ends.iter().zip(&topic.positions));
+        let partitions = self
+            .topic
+            .iter()
+            .flat_map(|topic| topic.ends.iter().zip(&topic.positions));
         partitions.map(|(end, position)| (end - position).max(0))
     }
 }
@@ -45,9 +48,18 @@ pub async fn read(tx: &Tx<'_>, topic: Option<&str>) -> Result<Ledger> {
             &[&topic],
         )
         .await?;
-    let topic =
-        |id| Topic { id, incarnation: row.get(3), positions: row.get(4), probed_at: row.get(5), ends: row.get(6) };
-    Ok(Ledger { now: row.get(0), replica_id: row.get(1), topic: row.get::<_, Option<String>>(2).map(topic) })
+    let topic = |id| Topic {
+        id,
+        incarnation: row.get(3),
+        positions: row.get(4),
+        probed_at: row.get(5),
+        ends: row.get(6),
+    };
+    Ok(Ledger {
+        now: row.get(0),
+        replica_id: row.get(1),
+        topic: row.get::<_, Option<String>>(2).map(topic),
+    })
 }
 
 /// Starts a new incarnation of the topic and forgets the one it replaces.

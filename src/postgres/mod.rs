@@ -46,7 +46,10 @@ impl From<tokio_postgres::Error> for Error {
             return Self::Unavailable(format!("{:#}", anyhow::Error::new(error)));
         };
         // Bad data, a broken constraint, a size limit, or an exception raised by a trigger.
-        if ["22", "23", "54", "P0"].iter().any(|class| error.code().code().starts_with(class)) {
+        if ["22", "23", "54", "P0"]
+            .iter()
+            .any(|class| error.code().code().starts_with(class))
+        {
             Self::Rejected(format!("Postgres refused the write ({})", error.message()))
         } else {
             Self::Unavailable(error.message().to_owned())

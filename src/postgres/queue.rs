@@ -15,7 +15,10 @@ pub struct Packed {
 
 impl From<&Batch> for Packed {
     fn from(batch: &Batch) -> Self {
-        Self { size: batch.size().try_into().unwrap_or(i32::MAX), blob: batch.to_blob() }
+        Self {
+            size: batch.size().try_into().unwrap_or(i32::MAX),
+            blob: batch.to_blob(),
+        }
     }
 }
 
@@ -43,7 +46,10 @@ pub struct Task {
 impl Task {
     pub fn batch(&self) -> std::result::Result<Batch, BlobError> {
         let mut batch = Batch::from_blob(&self.blob)?;
-        batch.records.iter_mut().for_each(|record| record.offset += self.base_offset);
+        batch
+            .records
+            .iter_mut()
+            .for_each(|record| record.offset += self.base_offset);
         Ok(batch)
     }
 }
@@ -64,9 +70,13 @@ pub async fn advance(tx: &Tx<'_>, advances: &[Advance]) -> Result<Vec<bool>> {
     let (incarnations, partitions): (Vec<_>, Vec<_>) =
         advances.iter().map(|step| (step.incarnation, step.partition)).unzip();
     let (from, to): (Vec<_>, Vec<_>) = advances.iter().map(|step| (step.from, step.to)).unzip();
-    let records = advances.iter().map(|step| step.records.as_ref().map(|packed| (packed.size, &packed.blob[..])));
+    let records = advances
+        .iter()
+        .map(|step| step.records.as_ref().map(|packed| (packed.size, &packed.blob[..])));
     let (sizes, blobs): (Vec<_>, Vec<_>) = records.map(Option::unzip).unzip();
-    let rows = tx.call("advance", &[&incarnations, &partitions, &from, &to, &sizes, &blobs]).await?;
+    let rows = tx
+        .call("advance", &[&incarnations, &partitions, &from, &to, &sizes, &blobs])
+        .await?;
     let moved: Vec<i32> = rows[0].get(0);
     Ok((1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect())
 }
@@ -96,7 +106,10 @@ pub struct Claim {
 pub async fn claim(tx: &Tx<'_>, holder: Holder) -> Result<Claim> {
     let rows = tx.call("claim", &[&holder.0]).await?;
     let task = |row: tokio_postgres::Row| Task {
-        id: TaskId { serial: row.get(0), token: row.get(1) },
+        id: TaskId {
+            serial: row.get(0),
+            token: row.get(1),
+        },
         arrived: row.get(2),
         retries: row.get(3),
         failures: row.get(4),
@@ -104,7 +117,10 @@ pub async fn claim(tx: &Tx<'_>, holder: Holder) -> Result<Claim> {
         base_offset: row.get(6),
     };
     let more = rows.first().is_some_and(|row| row.get(7));
-    Ok(Claim { tasks: rows.into_iter().map(task).collect(), more })
+    Ok(Claim {
+        tasks: rows.into_iter().map(task).collect(),
+        more,
+    })
 }
 
 fn keys<'a>(tasks: impl IntoIterator<Item = &'a TaskId>) -> (Vec<i64>, Vec<&'a str>) {
@@ -123,7 +139,13 @@ pub async fn finish(tx: &Tx<'_>, tasks: impl IntoIterator<Item = &TaskId>) -> Re
             &[&serials, &tokens],
         )
         .await?;
-    Ok(rows.iter().map(|row| TaskId { serial: row.get(0), token: row.get(1) }).collect())
+    Ok(rows
+        .iter()
+        .map(|row| TaskId {
+            serial: row.get(0),
+            token: row.get(1),
+        })
+        .collect())
 }
 
 /// Gives the tasks back, to be tried after `delay`.
@@ -186,7 +208,14 @@ impl Backlog {
 
 pub async fn backlog(tx: &Tx<'_>) -> Result<Backlog> {
     let row = tx
-        .one("SELECT count(*), coalesce(sum(size), 0), now(), coalesce(min(queued_at), now()) FROM tasks", &[])
+        .one(
+            "SELECT count(*), coalesce(sum(size), 0), now(), coalesce(min(queued_at), now()) FROM tasks",
+            &[],
+        )
         .await?;
-    Ok(Backlog { tasks: row.get(0), bytes: row.get(1), oldest: row.get::<_, Time>(2).since(row.get(3)) })
+    Ok(Backlog {
+        tasks: row.get(0),
+        bytes: row.get(1),
+        oldest: row.get::<_, Time>(2).since(row.get(3)),
+    })
 }

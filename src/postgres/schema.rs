@@ -52,20 +52,31 @@ async fn migrate(tx: &mut Tx<'_>, database: &Database) -> Result<()> {
     let (server, exists, versioned, has_tables, lacks_keys): (i32, bool, bool, bool, bool) =
         (found.get(0), found.get(1), found.get(2), found.get(3), found.get(4));
     if server < 140_000 {
-        return Err(Error::Mismatch("`postgres.url` leads to a server older than PostgreSQL 14".to_owned()));
+        return Err(Error::Mismatch(
+            "`postgres.url` leads to a server older than PostgreSQL 14".to_owned(),
+        ));
     }
     if lacks_keys || versioned != has_tables {
-        return Err(Error::Unavailable(format!("schema {name} is being restored, or holds another program's tables")));
+        return Err(Error::Unavailable(format!(
+            "schema {name} is being restored, or holds another program's tables"
+        )));
     }
 
-    let version =
-        if versioned { tx.one("SELECT version FROM schema_version", &[]).await?.get::<_, i32>(0) as usize } else { 0 };
+    let version = if versioned {
+        tx.one("SELECT version FROM schema_version", &[])
+            .await?
+            .get::<_, i32>(0) as usize
+    } else {
+        0
+    };
     if version >= MIGRATIONS.len() {
         *database.missing_since.lock() = None;
         return Ok(());
     }
     if database.access == Access::Tool {
-        return Err(Error::Mismatch(format!("`postgres.schema` is {name}, which no pod of this release has served")));
+        return Err(Error::Mismatch(format!(
+            "`postgres.schema` is {name}, which no pod of this release has served"
+        )));
     }
     if database.vetted.lock().is_some()
         && database.missing_since.lock().get_or_insert_with(Instant::now).elapsed() < RESTORE_GRACE
@@ -82,7 +93,11 @@ async fn migrate(tx: &mut Tx<'_>, database: &Database) -> Result<()> {
         tx.script(migration).await?;
     }
     // A view, so that emptying every table does not forget it.
-    tx.script(&format!("CREATE OR REPLACE VIEW schema_version AS SELECT {} AS version", MIGRATIONS.len())).await?;
+    tx.script(&format!(
+        "CREATE OR REPLACE VIEW schema_version AS SELECT {} AS version",
+        MIGRATIONS.len()
+    ))
+    .await?;
     *database.missing_since.lock() = None;
     Ok(())
 }
@@ -100,11 +115,20 @@ async fn check_rules(tx: &Tx<'_>, database: &Database) -> Result<()> {
         .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
 
     let show = |value: Option<&Value>| value.map_or("unset".to_owned(), Value::to_string);
-    let names: BTreeSet<_> =
-        ours.keys().chain(theirs.keys()).filter(|&name| ours.get(name) != theirs.get(name)).collect();
+    let names: BTreeSet<_> = ours
+        .keys()
+        .chain(theirs.keys())
+        .filter(|&name| ours.get(name) != theirs.get(name))
+        .collect();
     let differences: Vec<_> = names
         .iter()
-        .map(|&name| format!("`{name}` is {} here and {} there", show(ours.get(name)), show(theirs.get(name))))
+        .map(|&name| {
+            format!(
+                "`{name}` is {} here and {} there",
+                show(ours.get(name)),
+                show(theirs.get(name))
+            )
+        })
         .collect();
     if differences.is_empty() {
         return Ok(());
@@ -119,12 +143,17 @@ async fn check_rules(tx: &Tx<'_>, database: &Database) -> Result<()> {
 }
 
 async fn epoch(tx: &Tx<'_>) -> Result<Epoch> {
-    if let Some(row) = tx.query("SELECT id FROM epoch WHERE server = server()", &[]).await?.pop() {
+    if let Some(row) = tx
+        .query("SELECT id FROM epoch WHERE server = server()", &[])
+        .await?
+        .pop()
+    {
         return Ok(Epoch(row.get(0)));
     }
     // Feed rows from another server would be replayed once this one's transaction ids reached theirs.
     tx.script("DELETE FROM epoch; DELETE FROM feed").await?;
     let id = fastrand::i64(..);
-    tx.execute("INSERT INTO epoch (id, server) VALUES ($1, server())", &[&id]).await?;
+    tx.execute("INSERT INTO epoch (id, server) VALUES ($1, server())", &[&id])
+        .await?;
     Ok(Epoch(id))
 }

@@ -19,7 +19,11 @@ struct Merge<'a> {
 impl<'a> Merge<'a> {
     fn new(events: &'a [Event], mut entry: Entry) -> Self {
         let outcomes = events.iter().map(|event| entry.apply(&event.statement)).collect();
-        Self { events, entry, outcomes }
+        Self {
+            events,
+            entry,
+            outcomes,
+        }
     }
 
     fn id(&self) -> &'a str {
@@ -33,13 +37,20 @@ impl<'a> Merge<'a> {
     fn keys(&self) -> Option<Vec<u8>> {
         let keys = |state: &State| match &state.content {
             Content::Cart { cart, .. } => Some(cart.keys().map(Option::unwrap_or_default).collect::<Vec<_>>().join(&0)),
-            Content::Filtered { keys } => {
-                Some(keys.iter().map(|key| key.as_deref().unwrap_or("").as_bytes()).collect::<Vec<_>>().join(&0))
-            }
+            Content::Filtered { keys } => Some(
+                keys.iter()
+                    .map(|key| key.as_deref().unwrap_or("").as_bytes())
+                    .collect::<Vec<_>>()
+                    .join(&0),
+            ),
             Content::Deleted => None,
         };
         self.entry.winner.as_ref().and_then(keys).or_else(|| {
-            keys(self.states().filter(|state| state.content != Content::Deleted).max_by_key(|state| state.version)?)
+            keys(
+                self.states()
+                    .filter(|state| state.content != Content::Deleted)
+                    .max_by_key(|state| state.version)?,
+            )
         })
     }
 }
@@ -63,7 +74,8 @@ impl<'a> Rows<'a> {
         let (entry, served) = (&merge.entry, merge.entry.served().ok());
         self.id.push(merge.id().as_bytes());
         self.version.push(entry.winner.as_ref().map(|winner| winner.version.0));
-        self.lowest_version.push(merge.states().map(|state| state.version.0).min());
+        self.lowest_version
+            .push(merge.states().map(|state| state.version.0).min());
         self.active_at.push(served.map(Cart::updated_at));
         self.digest.push(served.map(Cart::digest));
         self.latest.push(merge.states().filter_map(State::updated_at).max());
@@ -107,7 +119,9 @@ impl<'a> Rows<'a> {
                 &params,
             )
             .await?;
-        let Some(written) = row.get::<_, Option<Vec<&[u8]>>>(0) else { return Ok(Vec::new()) };
+        let Some(written) = row.get::<_, Option<Vec<&[u8]>>>(0) else {
+            return Ok(Vec::new());
+        };
         let written: HashSet<_> = written.into_iter().collect();
         Ok(self.id.iter().copied().filter(|id| !written.contains(id)).collect())
     }
@@ -123,16 +137,27 @@ pub async fn write(tx: &Tx<'_>, mut events: Vec<Event>, newest: Time) -> Result<
         return Ok(Vec::new());
     }
     events.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.place().cmp(&b.place())));
-    let mut merges: Vec<_> =
-        events.chunk_by(|a, b| a.id == b.id).map(|events| Merge::new(events, Entry::default())).collect();
-    let mut changes: Vec<_> = merges.iter().map(|merge| Some(merge.entry.change(merge.id()))).collect();
+    let mut merges: Vec<_> = events
+        .chunk_by(|a, b| a.id == b.id)
+        .map(|events| Merge::new(events, Entry::default()))
+        .collect();
+    let mut changes: Vec<_> = merges
+        .iter()
+        .map(|merge| Some(merge.entry.change(merge.id())))
+        .collect();
     let mut rows = Rows::default();
     merges.iter().for_each(|merge| rows.push(merge));
     let contested = rows.upsert(tx, false).await?;
 
     if !contested.is_empty() {
         let mut rows = Rows::default();
-        for row in tx.query("SELECT id, entry, keys IS NULL FROM carts WHERE id = ANY ($1)", &[&contested]).await? {
+        for row in tx
+            .query(
+                "SELECT id, entry, keys IS NULL FROM carts WHERE id = ANY ($1)",
+                &[&contested],
+            )
+            .await?
+        {
             let (id, stored, lacks_keys): (&[u8], _, bool) = (row.get(0), Entry::from_blob(row.get(1))?, row.get(2));
             let at = merges.partition_point(|merge| merge.id().as_bytes() < id);
             let merge = Merge::new(merges[at].events, stored.clone());
@@ -153,7 +178,13 @@ pub async fn write(tx: &Tx<'_>, mut events: Vec<Event>, newest: Time) -> Result<
 
     let mut changes: Vec<Change> = changes.into_iter().flatten().collect();
     // Each is for another cart, so their order is free, and carts of one length compress better side by side.
-    changes.sort_by_cached_key(|change| if let Change::Upsert(cart) = change { cart.json().len() } else { 0 });
+    changes.sort_by_cached_key(|change| {
+        if let Change::Upsert(cart) = change {
+            cart.json().len()
+        } else {
+            0
+        }
+    });
     if !changes.is_empty() {
         feed::append(tx, &News { newest, changes }).await?;
     }
@@ -163,39 +194,77 @@ pub async fn write(tx: &Tx<'_>, mut events: Vec<Event>, newest: Time) -> Result<
 /// Writes a made-up cart, for the caller to roll back. If even this is rejected, the fault is not in any task.
 pub async fn write_canary(tx: &Tx<'_>) -> Result<()> {
     let id = format!("canary-{}", fastrand::u64(..));
-    let content = Content::Cart { cart: Cart::new(&id, Time::system(), &[], &[], "{}"), unkept: Vec::new() };
-    let state = State { version: Version(1), place: Place { source: Source::Post, offset: 0 }, content };
-    write(tx, vec![Event { id, statement: Statement::State(state) }], Time(0)).await.map(drop)
+    let content = Content::Cart {
+        cart: Cart::new(&id, Time::system(), &[], &[], "{}"),
+        unkept: Vec::new(),
+    };
+    let state = State {
+        version: Version(1),
+        place: Place {
+            source: Source::Post,
+            offset: 0,
+        },
+        content,
+    };
+    write(
+        tx,
+        vec![Event {
+            id,
+            statement: Statement::State(state),
+        }],
+        Time(0),
+    )
+    .await
+    .map(drop)
 }
 
 /// Streams the entries of the carts that are not removed and were updated at `cutoff` or later.
 pub async fn scan_active(tx: &mut Tx<'_>, cutoff: Time, mut each: impl FnMut(Entry) -> Result<()>) -> Result<()> {
-    tx.scan("SELECT entry FROM carts WHERE active_at >= $1", &[&cutoff], |row| each(Entry::from_blob(row.get(0))?))
-        .await
+    tx.scan("SELECT entry FROM carts WHERE active_at >= $1", &[&cutoff], |row| {
+        each(Entry::from_blob(row.get(0))?)
+    })
+    .await
 }
 
 /// Streams the entries that are, or last were, under `key` in the index at this place of the rules.
 pub async fn scan_group(tx: &mut Tx<'_>, index: usize, key: &str, mut each: impl FnMut(Entry)) -> Result<()> {
-    tx.scan("SELECT keys, entry FROM carts WHERE position($1 IN keys) > 0", &[&key.as_bytes()], |row| {
-        if row.get::<_, &[u8]>(0).split(|&byte| byte == 0).nth(index) == Some(key.as_bytes()) {
-            each(Entry::from_blob(row.get(1))?);
-        }
-        Ok(())
-    })
+    tx.scan(
+        "SELECT keys, entry FROM carts WHERE position($1 IN keys) > 0",
+        &[&key.as_bytes()],
+        |row| {
+            if row.get::<_, &[u8]>(0).split(|&byte| byte == 0).nth(index) == Some(key.as_bytes()) {
+                each(Entry::from_blob(row.get(1))?);
+            }
+            Ok(())
+        },
+    )
     .await
 }
 
 /// Every key in the index at this place of the rules, with how many carts have it and are active since `cutoff`.
 pub async fn scan_keys(tx: &mut Tx<'_>, index: usize, cutoff: Time, mut each: impl FnMut(&[u8], i64)) -> Result<()> {
-    tx.scan("SELECT keys, count(*) FROM carts WHERE active_at >= $1 GROUP BY keys", &[&cutoff], |row| {
-        each(row.get::<_, &[u8]>(0).split(|&byte| byte == 0).nth(index).unwrap_or_default(), row.get(1));
-        Ok(())
-    })
+    tx.scan(
+        "SELECT keys, count(*) FROM carts WHERE active_at >= $1 GROUP BY keys",
+        &[&cutoff],
+        |row| {
+            each(
+                row.get::<_, &[u8]>(0)
+                    .split(|&byte| byte == 0)
+                    .nth(index)
+                    .unwrap_or_default(),
+                row.get(1),
+            );
+            Ok(())
+        },
+    )
     .await
 }
 
 pub async fn entry(tx: &Tx<'_>, id: &str) -> Result<Option<Entry>> {
-    let row = tx.query("SELECT entry FROM carts WHERE id = $1", &[&id.as_bytes()]).await?.pop();
+    let row = tx
+        .query("SELECT entry FROM carts WHERE id = $1", &[&id.as_bytes()])
+        .await?
+        .pop();
     Ok(row.map(|row| Entry::from_blob(row.get(0))).transpose()?)
 }
 
@@ -217,7 +286,11 @@ pub async fn slice(tx: &Tx<'_>, after: Vec<u8>, cutoff: Time) -> Result<Slice> {
             &[&after, &cutoff],
         )
         .await?;
-    Ok(Slice { after, last: row.get(0), checksum: row.get(1) })
+    Ok(Slice {
+        after,
+        last: row.get(0),
+        checksum: row.get(1),
+    })
 }
 
 /// The carts behind a slice's checksum.

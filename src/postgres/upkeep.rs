@@ -7,7 +7,10 @@ use crate::event::MAX_AHEAD;
 
 /// Makes this transaction the only collector, or returns false if another is.
 pub async fn become_collector(tx: &Tx<'_>) -> Result<bool> {
-    Ok(!tx.query("SELECT FROM epoch FOR UPDATE SKIP LOCKED", &[]).await?.is_empty())
+    Ok(!tx
+        .query("SELECT FROM epoch FOR UPDATE SKIP LOCKED", &[])
+        .await?
+        .is_empty())
 }
 
 pub struct Step {
@@ -40,7 +43,9 @@ pub async fn collect_carts(
             &[&every.as_secs_f64(), &PAGES],
         )
         .await?;
-    let Some((first, unfinished)) = walk.first().map(|row| (row.get::<_, i64>(0), row.get(1))) else { return Ok(None) };
+    let Some((first, unfinished)) = walk.first().map(|row| (row.get::<_, i64>(0), row.get(1))) else {
+        return Ok(None);
+    };
     let deleted = tx
         .execute(
             "DELETE FROM carts WHERE id = ANY (ARRAY(
@@ -76,8 +81,10 @@ pub async fn needs_vacuum(tx: &Tx<'_>) -> Result<bool> {
 /// Autovacuum comes once a minute at best, and every refresh reads past the dead rows until then.
 pub async fn vacuum(database: &Database) -> Result<()> {
     let connection = database.connection().await?;
-    let vacuum =
-        format!(r#"VACUUM (SKIP_LOCKED) "{0}".tasks, "{0}".probes, "{0}".positions, "{0}".feed"#, database.schema);
+    let vacuum = format!(
+        r#"VACUUM (SKIP_LOCKED) "{0}".tasks, "{0}".probes, "{0}".positions, "{0}".feed"#,
+        database.schema
+    );
     connection.end(&vacuum).await
 }
 

@@ -41,10 +41,15 @@ impl FromStr for Url {
     type Err = String;
 
     fn from_str(url: &str) -> Result<Self, String> {
-        let rest =
-            url.trim().strip_prefix("postgres://").or(url.trim().strip_prefix("postgresql://")).ok_or(MALFORMED)?;
+        let rest = url
+            .trim()
+            .strip_prefix("postgres://")
+            .or(url.trim().strip_prefix("postgresql://"))
+            .ok_or(MALFORMED)?;
         let host_at = rest.find(['@', '/']).unwrap_or(0);
-        let (address, query) = rest[host_at..].find('?').map_or((rest, "?"), |at| rest.split_at(host_at + at));
+        let (address, query) = rest[host_at..]
+            .find('?')
+            .map_or((rest, "?"), |at| rest.split_at(host_at + at));
 
         let (mut mode, mut roots, mut certificate, mut key) = (None, Roots::Default, None, None);
         let mut passed = Vec::new();
@@ -58,7 +63,10 @@ impl FromStr for Url {
                 ("sslcert", path) => certificate = Some(path.into()),
                 ("sslkey", path) => key = Some(path.into()),
                 ("gssencmode", "disable" | "prefer") => {}
-                _ if format!("postgres://user@host?{parameter}").parse::<tokio_postgres::Config>().is_ok() => {
+                _ if format!("postgres://user@host?{parameter}")
+                    .parse::<tokio_postgres::Config>()
+                    .is_ok() =>
+                {
                     passed.push(parameter)
                 }
                 _ if query.contains('@') => return Err(MALFORMED.to_owned()),
@@ -66,18 +74,30 @@ impl FromStr for Url {
             }
         }
 
-        let mode = mode.unwrap_or(if roots == Roots::System { SslMode::VerifyFull } else { SslMode::Prefer });
+        let mode = mode.unwrap_or(if roots == Roots::System {
+            SslMode::VerifyFull
+        } else {
+            SslMode::Prefer
+        });
         if roots == Roots::System && mode != SslMode::VerifyFull {
             return Err("sslrootcert=system needs sslmode=verify-full".to_owned());
         }
         let mut config: tokio_postgres::Config =
-            format!("postgres://{address}?{}", passed.join("&").replace('@', "%40")).parse().map_err(|_| MALFORMED)?;
+            format!("postgres://{address}?{}", passed.join("&").replace('@', "%40"))
+                .parse()
+                .map_err(|_| MALFORMED)?;
         match config.get_hosts().len().max(config.get_hostaddrs().len()) {
             0 => return Err("it names no host; for a Unix socket, add ?host=/var/run/postgresql".to_owned()),
             1 => {}
             _ => _ = config.target_session_attrs(TargetSessionAttrs::ReadWrite),
         }
-        Ok(Self { config, mode, roots, certificate, key })
+        Ok(Self {
+            config,
+            mode,
+            roots,
+            certificate,
+            key,
+        })
     }
 }
 

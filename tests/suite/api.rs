@@ -14,7 +14,10 @@ fn counts_and_sums_come_for_one_warehouse_or_all_and_within_narrows_them() {
     let replica = Replica::without_kafka("events.sum = ['total']");
     let pod = replica.pod();
     let state = |id, warehouse, minutes: u64, total| {
-        with(cart_at(id, 1, warehouse, Time::system() - seconds(60 * minutes)), &format!(r#""total":{total}"#))
+        with(
+            cart_at(id, 1, warehouse, Time::system() - seconds(60 * minutes)),
+            &format!(r#""total":{total}"#),
+        )
     };
     let nowhere = cart("e", 1, "w1").replace(r#""w1""#, "null");
     pod.post(
@@ -44,7 +47,10 @@ fn counts_and_sums_come_for_one_warehouse_or_all_and_within_narrows_them() {
         ["a&within=15m", "a&within=2h", "e"].map(|query| pod.get(&format!("/get/by-id?cart_id={query}")).status),
         [404, 200, 200]
     );
-    assert_eq!(pod.get("/get/by-warehouse?warehouse_id=%22").text(), r#"{"warehouse_id":"\"","count":0,"carts":[]}"#);
+    assert_eq!(
+        pod.get("/get/by-warehouse?warehouse_id=%22").text(),
+        r#"{"warehouse_id":"\"","count":0,"carts":[]}"#
+    );
     assert_eq!(
         pod.get("/count/by-warehouse?warehouse_id=w9").text(),
         r#"{"warehouse_id":"w9","count":0,"sum":{"total":0}}"#
@@ -63,8 +69,13 @@ fn pods_agree_on_etags_and_an_unchanged_answer_is_a_304() {
     for (round, path) in (0..).zip([W1, "/count/by-warehouse", "/get/by-id?cart_id=c1"]) {
         let etag = first.fresh(path).header("etag").to_owned();
         assert_eq!(second.fresh(path).header("etag"), etag);
-        let conditional =
-            || Reply::to(second.request("GET", path).header("if-none-match", format!("\"other\", {etag}")));
+        let conditional = || {
+            Reply::to(
+                second
+                    .request("GET", path)
+                    .header("if-none-match", format!("\"other\", {etag}")),
+            )
+        };
         let unchanged = conditional().having(304).unwrap();
         assert!(unchanged.body.is_empty() && unchanged.header("etag") == etag && as_of(&unchanged) <= Time::system());
 
@@ -91,14 +102,25 @@ fn answers_come_in_the_encoding_that_the_client_prefers() {
         .into_iter()
         .flat_map(|path| offers.map(|offer| (path, offer)))
     {
-        let (plain, reply) = (pod.fresh(path), Reply::to(pod.request("GET", path).header("accept-encoding", offer)));
+        let (plain, reply) = (
+            pod.fresh(path),
+            Reply::to(pod.request("GET", path).header("accept-encoding", offer)),
+        );
         assert_eq!(
-            [reply.header("content-encoding"), reply.header("vary"), reply.header("etag")],
+            [
+                reply.header("content-encoding"),
+                reply.header("vary"),
+                reply.header("etag")
+            ],
             [chosen, "accept-encoding", plain.header("etag")]
         );
         let mut body = Vec::new();
         match chosen {
-            "gzip" => _ = flate2::read::GzDecoder::new(&reply.body[..]).read_to_end(&mut body).unwrap(),
+            "gzip" => {
+                _ = flate2::read::GzDecoder::new(&reply.body[..])
+                    .read_to_end(&mut body)
+                    .unwrap()
+            }
             "zstd" => body = zstd::decode_all(&reply.body[..]).unwrap(),
             _ => body = reply.body,
         }
@@ -114,14 +136,29 @@ fn errors_are_problems_that_name_their_cause() {
     let cases = [
         ("GET", "/get/by-warehouse", 400, "`warehouse_id` is missing"),
         ("GET", "/get/by-warehouse?warehouse_id=", 400, "`warehouse_id` is empty"),
-        ("GET", "/count/by-warehouse?warehouse_id", 400, "`warehouse_id` is empty"),
+        (
+            "GET",
+            "/count/by-warehouse?warehouse_id",
+            400,
+            "`warehouse_id` is empty",
+        ),
         ("GET", "/count/by-warehouse?warehouse=w1", 400, "`warehouse` is unknown"),
         ("GET", "/count/by-warehouse?warehouse_id=a&warehouse_id=b", 400, "twice"),
         ("GET", "/count/by-warehouse?warehouse_id=%ff", 400, "UTF-8"),
-        ("GET", "/count/by-warehouse?within=3h", 400, "wider than the cache's window of 2h"),
+        (
+            "GET",
+            "/count/by-warehouse?within=3h",
+            400,
+            "wider than the cache's window of 2h",
+        ),
         ("GET", "/count/by-warehouse?within=15", 400, "`within`"),
         ("GET", "/count/by-warehouse?max_staleness=", 400, "`max_staleness`"),
-        ("GET", "/readyz?max_staleness=18446744073709551615s+1000ms", 400, "`max_staleness`"),
+        (
+            "GET",
+            "/readyz?max_staleness=18446744073709551615s+1000ms",
+            400,
+            "`max_staleness`",
+        ),
         ("GET", "/watch/by-warehouse?within=1m", 400, "`within` is unknown"),
         ("GET", "/get/by-id?cart_id=c1", 404, "id"),
         ("GET", "/get/by-zone", 404, "route"),
@@ -147,5 +184,8 @@ fn the_openapi_document_has_the_configured_routes_and_no_others() {
     let checked = replica.run(&["check"]).success();
     let routes = checked.lines().map(|line| line.split([' ', '?', '[']).nth(1).unwrap());
     assert!(routes.eq(document["paths"].as_object().unwrap().keys()));
-    assert_eq!(document["paths"]["/get/by-zone"]["get"]["parameters"][0]["name"], "position_zone");
+    assert_eq!(
+        document["paths"]["/get/by-zone"]["get"]["parameters"][0]["name"],
+        "position_zone"
+    );
 }

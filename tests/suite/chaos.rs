@@ -54,7 +54,10 @@ fn no_mix_of_faults_loses_an_event_or_breaks_a_promise() {
     println!("\n| Fault | Times | Median recovery | Longest |\n| --- | --- | --- | --- |");
     for (fault, mut times) in recoveries {
         times.sort();
-        let (median, longest) = (times[times.len() / 2].as_secs_f64(), times[times.len() - 1].as_secs_f64());
+        let (median, longest) = (
+            times[times.len() / 2].as_secs_f64(),
+            times[times.len() - 1].as_secs_f64(),
+        );
         println!("| {fault:?} | {} | {median:.1} s | {longest:.1} s |", times.len());
     }
     println!(

@@ -11,25 +11,48 @@ use crate::support::{postgres, until_eq};
 #[test]
 fn dead_letters_are_listed_replayed_and_dropped_by_id() {
     let replica = Replica::with_kafka(1, "store.gc_every = '200ms'");
-    replica.topic().publish([Message::new("k", b"\xff"), Message::new("k", "{}"), Message::new("k", "[]")]);
+    replica.topic().publish([
+        Message::new("k", b"\xff"),
+        Message::new("k", "{}"),
+        Message::new("k", "[]"),
+    ]);
     let pod = replica.pod();
-    let offsets = || Vec::from_iter(replica.dead_letters().iter().map(|letter| letter["offset"].as_i64().unwrap()));
+    let offsets = || {
+        Vec::from_iter(
+            replica
+                .dead_letters()
+                .iter()
+                .map(|letter| letter["offset"].as_i64().unwrap()),
+        )
+    };
     let first = &replica.dead_letters()[0];
-    assert_eq!([&first["id"], &first["key"], &first["payload_base64"]], [&json!(1), &json!("k"), &json!("/w==")]);
+    assert_eq!(
+        [&first["id"], &first["key"], &first["payload_base64"]],
+        [&json!(1), &json!("k"), &json!("/w==")]
+    );
 
     let unknown = replica.run(&["dead-letters", "drop", "1", "99"]);
     assert!(unknown.code == 1 && unknown.stderr.contains("99"));
     assert_eq!(replica.run(&["dead-letters", "drop"]).code, 2);
-    assert_eq!(replica.run(&["dead-letters", "replay", "1"]).json(), json!({"replayed": 1}));
+    assert_eq!(
+        replica.run(&["dead-letters", "replay", "1"]).json(),
+        json!({"replayed": 1})
+    );
     pod.fresh("/count/by-warehouse");
     assert_eq!(offsets(), [1, 2, 0]);
-    assert_eq!(replica.run(&["dead-letters", "drop", "2"]).json(), json!({"dropped": 1}));
+    assert_eq!(
+        replica.run(&["dead-letters", "drop", "2"]).json(),
+        json!({"dropped": 1})
+    );
 
     replica
         .sql()
         .run("UPDATE dead_letters SET buried_at = now() - interval '7 days' + interval '1 hour' * (id * 2 - 7)");
     until_eq(offsets, [0]);
-    assert_eq!(replica.run(&["dead-letters", "drop", "--all"]).json(), json!({"dropped": 1}));
+    assert_eq!(
+        replica.run(&["dead-letters", "drop", "--all"]).json(),
+        json!({"dropped": 1})
+    );
 }
 
 #[test]
@@ -37,16 +60,29 @@ fn a_replay_passes_the_version_guard_and_is_judged_as_of_its_first_arrival() {
     let replica = Replica::with_kafka(1, "");
     let ahead = |id| Message::new(id, cart_at(id, 1, "w1", Time::system() + seconds(608)));
     let pod = replica.pod();
-    replica.topic().publish([ahead("early"), ahead("overtaken"), ahead("accepted"), message("overtaken", 2, "w1")]);
+    replica.topic().publish([
+        ahead("early"),
+        ahead("overtaken"),
+        ahead("accepted"),
+        message("overtaken", 2, "w1"),
+    ]);
     assert_eq!(pod.carts_in("w1"), ["overtaken@2"]);
-    let elsewhere =
-        replica.dead_letters()[0]["payload"].as_str().unwrap().replace("early", "other").replace("w1", "w2");
+    let elsewhere = replica.dead_letters()[0]["payload"]
+        .as_str()
+        .unwrap()
+        .replace("early", "other")
+        .replace("w1", "w2");
     until_eq(|| pod.try_post(elsewhere.clone()).status, 202);
 
-    replica.sql().run(r#"UPDATE dead_letters SET arrived_at = now() WHERE "offset" > 0"#);
+    replica
+        .sql()
+        .run(r#"UPDATE dead_letters SET arrived_at = now() WHERE "offset" > 0"#);
     replica.run(&["dead-letters", "replay", "--all"]).success();
     assert_eq!(pod.carts_in("w1"), ["accepted@1", "overtaken@2"]);
-    assert_eq!(Vec::from_iter(replica.dead_letters().iter().map(|letter| letter["key"].clone())), ["early"]);
+    assert_eq!(
+        Vec::from_iter(replica.dead_letters().iter().map(|letter| letter["key"].clone())),
+        ["early"]
+    );
 }
 
 fn explained() -> Replica {
@@ -54,12 +90,18 @@ fn explained() -> Replica {
     let status = |cart, status| Message::new("any", with(cart, &format!(r#""status":"{status}""#)));
     replica.topic().publish([
         status(cart("active", 3, "W042"), "active"),
-        status(cart_at("expired", 1, "42", Time::system() - seconds(3 * 3600)), "active"),
+        status(
+            cart_at("expired", 1, "42", Time::system() - seconds(3 * 3600)),
+            "active",
+        ),
         status(cart("filtered", 1, "42"), "paid"),
         status(cart("deleted", 1, "42"), "active"),
         status(cart("nulled", 1, "42"), "active"),
         Message::null("nulled"),
-        status(cart("refused", 1, "42").replace("warehouse_id", "warehouseId"), "active"),
+        status(
+            cart("refused", 1, "42").replace("warehouse_id", "warehouseId"),
+            "active",
+        ),
     ]);
     let pod = replica.pod();
     pod.post(deleted("deleted", 2));
@@ -71,8 +113,14 @@ fn explained() -> Replica {
 fn explain_says_why_a_cart_is_or_is_not_served() {
     let replica = explained();
     let active = replica.run(&["explain", "active"]).json();
-    assert_eq!([&active["version"], &active["state"]["warehouse_id"]], [&json!(3), &json!("W042")]);
-    assert_eq!(active["came_from"], json!({"source": "kafka", "partition": 0, "offset": 0}));
+    assert_eq!(
+        [&active["version"], &active["state"]["warehouse_id"]],
+        [&json!(3), &json!("W042")]
+    );
+    assert_eq!(
+        active["came_from"],
+        json!({"source": "kafka", "partition": 0, "offset": 0})
+    );
     assert_eq!(replica.run(&["explain", "nulled"]).json()["removed_by"]["offset"], 5);
     let cases = [
         ("active", "active", "is served"),
@@ -96,23 +144,41 @@ fn explain_says_why_a_warehouse_looks_empty() {
     assert_eq!([&report["active"], &report["expired"], &report["removed"]], [0, 1, 3]);
     assert_eq!(report["pipeline"]["partitions"], json!([{"partition": 0, "lag": 0}]));
     assert!(report["newest_event"].is_string());
-    assert_mentions(&report["summary"].to_string(), &["W042", "mention it: 1", "warehouseId"]);
+    assert_mentions(
+        &report["summary"].to_string(),
+        &["W042", "mention it: 1", "warehouseId"],
+    );
 
     assert_eq!(replica.run(&["explain", "--by", "zone", "42"]).code, 2);
     let misspelt = replica.set("POSTGRES__SCHEMA", "no_such_schema").run(&["export"]);
-    assert!(misspelt.code == 2 && misspelt.stderr.contains("postgres.schema"), "{misspelt:?}");
+    assert!(
+        misspelt.code == 2 && misspelt.stderr.contains("postgres.schema"),
+        "{misspelt:?}"
+    );
 }
 
 #[test]
 fn a_pod_with_other_rules_refuses_to_start_and_a_new_schema_fills_while_the_old_serves() {
     const OLD: &str = "events = { keep = ['total', 'user_id'], filter.shop.status = ['active', 'open'] }";
     const NEW: &str = "events = { keep = ['total'], filter.shop.status = ['open'] }\nindexes = { warehouse = 'warehouse_id', total = 'total' }";
-    let state = |id, status| with(cart(id, 1, "w1"), &format!(r#""total":5,"shop":{{"status":"{status}"}}"#));
+    let state = |id, status| {
+        with(
+            cart(id, 1, "w1"),
+            &format!(r#""total":5,"shop":{{"status":"{status}"}}"#),
+        )
+    };
     let mut old = Replica::with_kafka(2, OLD);
     let serving = old.pod();
-    old.topic().publish([Message::new("published", state("published", "open"))]);
+    old.topic()
+        .publish([Message::new("published", state("published", "open"))]);
     serving.post(
-        [state("posted", "open"), state("narrowed", "active"), state("gone", "open"), deleted("gone", 2)].join("\n"),
+        [
+            state("posted", "open"),
+            state("narrowed", "active"),
+            state("gone", "open"),
+            deleted("gone", 2),
+        ]
+        .join("\n"),
     );
     assert_eq!(serving.carts_in("w1").len(), 3);
     assert!(!serving.get("/get/by-id?cart_id=posted").text().contains("status"));
@@ -121,9 +187,16 @@ fn a_pod_with_other_rules_refuses_to_start_and_a_new_schema_fills_while_the_old_
     assert_eq!(refused.process.wait().code(), Some(2));
     assert_mentions(
         &refused.process.output(),
-        &["events.keep", "events.filter", "indexes.total", "postgres.schema", "export"],
+        &[
+            "events.keep",
+            "events.filter",
+            "indexes.total",
+            "postgres.schema",
+            "export",
+        ],
     );
-    old.configure(&OLD.replace("'total', 'user_id'", "'user_id', 'total'")).pod();
+    old.configure(&OLD.replace("'total', 'user_id'", "'user_id', 'total'"))
+        .pod();
 
     let new = Replica::on(&postgres::shared_url(), old.topic.clone(), NEW);
     let next = new.pod();
@@ -131,7 +204,10 @@ fn a_pod_with_other_rules_refuses_to_start_and_a_new_schema_fills_while_the_old_
     assert_eq!(next.try_post(old.run(&["export"]).success()).json()["accepted"], 3);
     old.topic().publish([Message::new("later", state("later", "open"))]);
     assert_eq!(next.carts_in("w1"), ["later@1", "posted@1", "published@1"]);
-    assert_eq!(serving.carts_in("w1"), ["later@1", "narrowed@1", "posted@1", "published@1"]);
+    assert_eq!(
+        serving.carts_in("w1"),
+        ["later@1", "narrowed@1", "posted@1", "published@1"]
+    );
     assert_eq!(next.fresh("/count/by-total?total=5").json()["count"], 3);
     // The pod that was started and killed above holds a partition until the group gives up on it.
     until_eq(|| serving.metric("assigned_partitions"), 2.0);

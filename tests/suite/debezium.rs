@@ -16,9 +16,11 @@ const FOREVER: &str = "cache.window = '90years'\nstore.retention = '90years'\nev
 #[ignore = "rewrites the fixtures: scripts/record-debezium runs it"]
 fn record_the_fixtures() {
     let server = postgres::start("wal_level = logical");
-    for (name, schemas, identity) in
-        [("wrapped", "true", "DEFAULT"), ("bare", "false", "DEFAULT"), ("full", "true", "FULL")]
-    {
+    for (name, schemas, identity) in [
+        ("wrapped", "true", "DEFAULT"),
+        ("bare", "false", "DEFAULT"),
+        ("full", "true", "FULL"),
+    ] {
         let mut java = Command::new("java");
         java.current_dir(format!("{ROOT}/tests/fixtures/debezium")).args([
             "-Dfile.encoding=UTF-8",
@@ -27,7 +29,13 @@ fn record_the_fixtures() {
             "Recorder.java",
         ]);
         Finished::of(
-            java.args([&server.port.to_string(), &server.password, &format!("{name}.tsv"), schemas, identity]),
+            java.args([
+                &server.port.to_string(),
+                &server.password,
+                &format!("{name}.tsv"),
+                schemas,
+                identity,
+            ]),
             b"",
         )
         .success();
@@ -40,7 +48,11 @@ fn recorded(name: &str) -> Vec<Message> {
     let bytes = |text: &str| (!text.is_empty()).then(|| text.as_bytes().to_vec());
     text.lines()
         .map(|line| line.split_once('\t').unwrap())
-        .map(|(key, value)| Message { key: bytes(key), value: bytes(value), ..Message::default() })
+        .map(|(key, value)| Message {
+            key: bytes(key),
+            value: bytes(value),
+            ..Message::default()
+        })
         .collect()
 }
 
@@ -55,7 +67,10 @@ fn read(settings: &str, message: &Message) -> String {
 
 #[test]
 fn a_table_s_snapshot_inserts_updates_and_deletes_are_served() {
-    let replica = Replica::with_kafka(1, &format!("{FOREVER}events.sum = ['total']\nevents.keep = ['items.sku']"));
+    let replica = Replica::with_kafka(
+        1,
+        &format!("{FOREVER}events.sum = ['total']\nevents.keep = ['items.sku']"),
+    );
     replica.topic().publish(recorded("full"));
     let pod = replica.pod();
     assert_eq!(pod.carts_in("w1"), ["large@2", "snapshot@3", "updated@2"]);
@@ -63,7 +78,10 @@ fn a_table_s_snapshot_inserts_updates_and_deletes_are_served() {
         pod.get("/count/by-warehouse").text(),
         r#"{"groups":[{"warehouse_id":"w1","count":3,"sum":{"total":219.98}}]}"#
     );
-    assert_mentions(&pod.get("/get/by-id?cart_id=large").text(), &[r#""total":200.00,"items":[{"sku":"big"}]}"#]);
+    assert_mentions(
+        &pod.get("/get/by-id?cart_id=large").text(),
+        &[r#""total":200.00,"items":[{"sku":"big"}]}"#],
+    );
     crate::support::until_eq(|| pod.metric("events_ignored_total"), 1.0);
     let letters = replica.dead_letters();
     assert_eq!(letters.len(), 1);
@@ -74,7 +92,10 @@ fn a_table_s_snapshot_inserts_updates_and_deletes_are_served() {
 fn a_delete_removes_by_its_key_though_its_other_columns_are_filler() {
     for name in ["wrapped", "bare"] {
         let [insert, delete, null] = [3, 4, 5].map(|nth| recorded(name)[nth].clone());
-        assert_mentions(str::from_utf8(delete.value.as_ref().unwrap()).unwrap(), &[r#""version":0"#, "1970-01-01"]);
+        assert_mentions(
+            str::from_utf8(delete.value.as_ref().unwrap()).unwrap(),
+            &[r#""version":0"#, "1970-01-01"],
+        );
         let replica = Replica::with_kafka(1, FOREVER);
         let pod = replica.pod();
         pod.post(insert.value.clone().unwrap());
@@ -95,7 +116,10 @@ fn with_a_schema_numerics_are_numbers_and_jsonb_is_json() {
         r#"{"cart_id":"snapshot","version":3,"updated_at":"2026-03-01T10:00:00.000000Z","created_at":1772355600123456,"warehouse_id":"w1","total":19.99,"weight":0.125,"discounts":[-0.05,10.00],"items":[{"sku":"Молоко","price":1.50}],"note":null,"photo":null,"tags":null,"codes":null,"guids":null}"#
     );
     assert_mentions(
-        &read("events.updated_at = 'created_at'\nevents.keep = []", &recorded("wrapped")[0]),
+        &read(
+            "events.updated_at = 'created_at'\nevents.keep = []",
+            &recorded("wrapped")[0],
+        ),
         &[r#""version":3,"created_at":1772355600123456"#],
     );
 }
@@ -104,12 +128,30 @@ fn with_a_schema_numerics_are_numbers_and_jsonb_is_json() {
 fn without_a_schema_what_cannot_be_read_is_refused_by_name() {
     let snapshot = &recorded("bare")[0];
     assert_mentions(&read("", snapshot), &[r#""total":"B88=""#]);
-    assert_mentions(&read("events.sum = ['total']", snapshot), &["`total`", "decimal.handling.mode"]);
-    assert_mentions(&read("events.keep = ['items.sku']", snapshot), &["`items`", "schemas.enable"]);
-    let with_total =
-        |total| Message::new("", str::from_utf8(snapshot.value.as_ref().unwrap()).unwrap().replace(r#""B88=""#, total));
-    assert_mentions(&read("events.sum = ['total']", &with_total(r#""1234""#)), &["decimal.handling.mode"]);
-    assert_mentions(&read("events.sum = ['total']", &with_total(r#""19.99""#)), &[r#""total":"19.99""#]);
+    assert_mentions(
+        &read("events.sum = ['total']", snapshot),
+        &["`total`", "decimal.handling.mode"],
+    );
+    assert_mentions(
+        &read("events.keep = ['items.sku']", snapshot),
+        &["`items`", "schemas.enable"],
+    );
+    let with_total = |total| {
+        Message::new(
+            "",
+            str::from_utf8(snapshot.value.as_ref().unwrap())
+                .unwrap()
+                .replace(r#""B88=""#, total),
+        )
+    };
+    assert_mentions(
+        &read("events.sum = ['total']", &with_total(r#""1234""#)),
+        &["decimal.handling.mode"],
+    );
+    assert_mentions(
+        &read("events.sum = ['total']", &with_total(r#""19.99""#)),
+        &[r#""total":"19.99""#],
+    );
 }
 
 #[test]

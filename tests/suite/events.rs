@@ -21,8 +21,14 @@ fn changed(name: &str, value: Option<&str>) -> String {
         ("warehouse_id", r#""w1""#),
         ("total", "12.50"),
     ];
-    let members = clean.into_iter().filter(|member| member.0 != name).chain(value.map(|value| (name, value)));
-    format!("{{{}}}", Vec::from_iter(members.map(|(name, value)| format!("\"{name}\":{value}"))).join(","))
+    let members = clean
+        .into_iter()
+        .filter(|member| member.0 != name)
+        .chain(value.map(|value| (name, value)));
+    format!(
+        "{{{}}}",
+        Vec::from_iter(members.map(|(name, value)| format!("\"{name}\":{value}"))).join(",")
+    )
 }
 
 fn set(name: &str, value: &str) -> String {
@@ -36,7 +42,9 @@ fn check(replica: &Replica, input: &[u8]) -> (i32, Vec<String>) {
 
 /// One member of a JSON object, untouched.
 fn member(object: &str, name: &str) -> String {
-    serde_json::from_str::<std::collections::BTreeMap<String, &RawValue>>(object).unwrap()[name].get().to_owned()
+    serde_json::from_str::<std::collections::BTreeMap<String, &RawValue>>(object).unwrap()[name]
+        .get()
+        .to_owned()
 }
 
 struct Accepted {
@@ -48,37 +56,79 @@ struct Accepted {
 
 impl From<String> for Accepted {
     fn from(sent: String) -> Self {
-        Self { served: sent.clone(), sent, warehouse: "w1", time: TEN }
+        Self {
+            served: sent.clone(),
+            sent,
+            warehouse: "w1",
+            time: TEN,
+        }
     }
 }
 
 fn assert_accepted(settings: &str, rows: Vec<Accepted>) {
     let replica = Replica::with_kafka(1, &format!("{SETTINGS}{settings}"));
     let pod = replica.pod();
-    for (row, Accepted { sent, served, warehouse, time }) in rows.into_iter().enumerate() {
+    for (
+        row,
+        Accepted {
+            sent,
+            served,
+            warehouse,
+            time,
+        },
+    ) in rows.into_iter().enumerate()
+    {
         let (code, lines) = check(&replica, sent.as_bytes());
         assert_eq!((code, lines.len()), (0, 1), "{sent:.300}: {lines:?}");
-        assert_eq!([member(&lines[0], "kept"), member(&lines[0], "version")], [&served, "7"]);
-        assert_eq!(parse_time(member(&lines[0], "updated_at").trim_matches('"')), parse_time(time), "{sent}");
+        assert_eq!(
+            [member(&lines[0], "kept"), member(&lines[0], "version")],
+            [&served, "7"]
+        );
+        assert_eq!(
+            parse_time(member(&lines[0], "updated_at").trim_matches('"')),
+            parse_time(time),
+            "{sent}"
+        );
 
         let (published, posted) = (format!("k{row}"), format!("p{row}"));
-        replica.topic().publish([Message::new("any", sent.replace("ID", &published))]);
+        replica
+            .topic()
+            .publish([Message::new("any", sent.replace("ID", &published))]);
         pod.post(sent.replace("ID", &posted));
         let query = String::from_iter(form_urlencoded::byte_serialize(warehouse.as_bytes()));
         let group = pod.fresh(&format!("/get/by-warehouse?warehouse_id={query}")).text();
-        assert_eq!(serde_json::from_str::<Value>(&member(&group, "warehouse_id")).unwrap(), warehouse);
-        assert_mentions(&group, &[&served.replace("ID", &published), &served.replace("ID", &posted)]);
+        assert_eq!(
+            serde_json::from_str::<Value>(&member(&group, "warehouse_id")).unwrap(),
+            warehouse
+        );
+        assert_mentions(
+            &group,
+            &[&served.replace("ID", &published), &served.replace("ID", &posted)],
+        );
     }
     assert!(replica.dead_letters().is_empty());
 }
 
 #[test]
 fn everyday_variations_are_read_like_the_clean_event() {
-    let time = |value, time| Accepted { time, ..set("updated_at", value).into() };
-    let warehouse = |value, warehouse| Accepted { warehouse, ..set("warehouse_id", value).into() };
+    let time = |value, time| Accepted {
+        time,
+        ..set("updated_at", value).into()
+    };
+    let warehouse = |value, warehouse| Accepted {
+        warehouse,
+        ..set("warehouse_id", value).into()
+    };
     let clean = set("items", r#"[{"a":"b c"},2]"#);
-    let dressed = |sent: String| Accepted { sent, ..clean.clone().into() };
-    let pretty = clean.replace(r#"":"#, r#"" : "#).replace(',', ",\n\t").replace('{', "{\n").replace('[', "[\n");
+    let dressed = |sent: String| Accepted {
+        sent,
+        ..clean.clone().into()
+    };
+    let pretty = clean
+        .replace(r#"":"#, r#"" : "#)
+        .replace(',', ",\n\t")
+        .replace('{', "{\n")
+        .replace('[', "[\n");
     let mut rows = vec![
         warehouse("42", "42"),
         warehouse("42.0", "42"),
@@ -125,7 +175,10 @@ fn kept_values_are_served_exactly_as_sent() {
         &deepest,
     ];
     assert_accepted("", values.map(|value| set("note", value).into()).into());
-    assert_accepted("events.keep = ['note', 'total']", values.map(|value| set("note", value).into()).into());
+    assert_accepted(
+        "events.keep = ['note', 'total']",
+        values.map(|value| set("note", value).into()).into(),
+    );
 }
 
 #[test]
@@ -133,12 +186,20 @@ fn keep_reaches_through_arrays_and_a_time_zone_supplies_the_offset() {
     let sent = r#"{"cart_id":"ID","phone":"1","version":7,"updated_at":"2026-03-01T13:00:00","warehouse_id":"w1","address":"secret","items":[{"sku":"a","price":1},{"price":2},null,[{"sku":{"x":1}}]]}"#;
     let served = r#"{"cart_id":"ID","version":7,"updated_at":"2026-03-01T13:00:00","warehouse_id":"w1","items":[{"sku":"a"},{},null,[{"sku":{"x":1}}]]}"#;
     let settings = "events = { keep = ['items.sku', 'address.city', 'absent'], timezone = 'Europe/Moscow' }";
-    assert_accepted(settings, vec![Accepted { sent: sent.to_owned(), ..served.to_owned().into() }]);
+    assert_accepted(
+        settings,
+        vec![Accepted {
+            sent: sent.to_owned(),
+            ..served.to_owned().into()
+        }],
+    );
 }
 
 fn assert_refused(settings: &str, rows: &[(Vec<u8>, &[&str])]) {
     let replica = Replica::with_kafka(1, &format!("{SETTINGS}{settings}"));
-    replica.topic().publish(rows.iter().map(|(event, _)| Message::new("any", event)));
+    replica
+        .topic()
+        .publish(rows.iter().map(|(event, _)| Message::new("any", event)));
     let pod = replica.pod();
     let mut letters = replica.dead_letters();
     letters.sort_by_key(|letter| letter["offset"].as_i64());
@@ -163,30 +224,63 @@ fn what_cannot_be_read_is_refused_with_the_field_and_the_reason() {
         (changed("cart_id", None).into(), &["`cart_id` is missing"]),
         (changed("version", None).into(), &["`version` is missing"]),
         (changed("updated_at", None).into(), &["`updated_at` is missing"]),
-        (clean.replace("warehouse_id", "warehouseId").into(), &["warehouse_id", "warehouseId"]),
-        (clean.replace("warehouse_id", "Warehouse_ID").into(), &["warehouse_id", "Warehouse_ID"]),
+        (
+            clean.replace("warehouse_id", "warehouseId").into(),
+            &["warehouse_id", "warehouseId"],
+        ),
+        (
+            clean.replace("warehouse_id", "Warehouse_ID").into(),
+            &["warehouse_id", "Warehouse_ID"],
+        ),
         (clean.replace("cart_id", "cartId").into(), &["cart_id", "cartId"]),
         (set("Deleted", "true").into(), &["`deleted`", "Deleted"]),
-        (set("updated_at", r#""2026-03-01T10:00:00""#).into(), &["updated_at", "no offset", "events.timezone"]),
-        (set("updated_at", &format!("\"{ahead}\"")).into(), &["updated_at", "3h", "10 minutes"]),
-        (set("updated_at", &ahead.millis().to_string()).into(), &["updated_at", "3h", "10 minutes"]),
+        (
+            set("updated_at", r#""2026-03-01T10:00:00""#).into(),
+            &["updated_at", "no offset", "events.timezone"],
+        ),
+        (
+            set("updated_at", &format!("\"{ahead}\"")).into(),
+            &["updated_at", "3h", "10 minutes"],
+        ),
+        (
+            set("updated_at", &ahead.millis().to_string()).into(),
+            &["updated_at", "3h", "10 minutes"],
+        ),
         (set("cart_id", r#""""#).into(), &["cart_id", "empty", "1 to 512 bytes"]),
-        (set("cart_id", &format!("\"{}\"", "x".repeat(600))).into(), &["cart_id", "600", "1 to 512 bytes"]),
+        (
+            set("cart_id", &format!("\"{}\"", "x".repeat(600))).into(),
+            &["cart_id", "600", "1 to 512 bytes"],
+        ),
         (set("cart_id", r#""a\u0000""#).into(), &["cart_id", "NUL"]),
         (set("cart_id", r#""\ud83d""#).into(), &["cart_id", "surrogate"]),
         (set("warehouse_id", r#""""#).into(), &["warehouse_id", "empty"]),
-        (set("deleted", r#""yes""#).into(), &["deleted", "true, false, 1, 0 or null"]),
+        (
+            set("deleted", r#""yes""#).into(),
+            &["deleted", "true, false, 1, 0 or null"],
+        ),
         (with(clean.clone(), r#""vers\u0069on":8"#).into(), &["version", "twice"]),
         (clean[..40].into(), &["cut-off", "column 40"]),
-        (clean.replace(",\"total", ",,\"total").into(), &["not valid JSON", "column"]),
+        (
+            clean.replace(",\"total", ",,\"total").into(),
+            &["not valid JSON", "column"],
+        ),
         (r#""a string""#.into(), &["not a JSON object", "column 1"]),
-        (clean.bytes().map(|byte| if byte == b'I' { 0xe9 } else { byte }).collect(), &["not UTF-8", "byte 13"]),
+        (
+            clean
+                .bytes()
+                .map(|byte| if byte == b'I' { 0xe9 } else { byte })
+                .collect(),
+            &["not UTF-8", "byte 13"],
+        ),
         ([&[0xff, 0xfe], &utf16[..]].concat(), &["not UTF-8", "UTF-16"]),
         (utf16, &["not UTF-8", "UTF-16"]),
         (b"\0\0\0\0\x2a\x04c1\x0e".into(), &["Avro or Protobuf"]),
         (set("total", r#""free""#).into(), &["total", "not a number"]),
         (set("total", "-1e18").into(), &["total", "10^18"]),
-        (set("note", &format!("{}{}", "[".repeat(64), "]".repeat(64))).into(), &["64 levels"]),
+        (
+            set("note", &format!("{}{}", "[".repeat(64), "]".repeat(64))).into(),
+            &["64 levels"],
+        ),
         (set("note", &"[".repeat(1 << 20)).into(), &["64 levels"]),
         (set("note", &format!("\"{}\"", "x".repeat(4 << 20))).into(), &["4 MiB"]),
     ];
@@ -194,15 +288,34 @@ fn what_cannot_be_read_is_refused_with_the_field_and_the_reason() {
         |name, values: &[&str], words| rows.extend(values.iter().map(|value| (set(name, value).into(), words)));
     add(
         "version",
-        &["7.5", "-1", r#""seven""#, "18446744073709551616", "9223372036854775808", "null", "1e999"],
+        &[
+            "7.5",
+            "-1",
+            r#""seven""#,
+            "18446744073709551616",
+            "9223372036854775808",
+            "null",
+            "1e999",
+        ],
         &["version", "whole number"],
     );
     add(
         "updated_at",
-        &[r#""01/03/2026 10:00""#, "0", r#""infinity""#, "20260301", r#""2026-03-01""#, "null"],
+        &[
+            r#""01/03/2026 10:00""#,
+            "0",
+            r#""infinity""#,
+            "20260301",
+            r#""2026-03-01""#,
+            "null",
+        ],
         &["updated_at", "not a time"],
     );
-    add("cart_id", &["{}", "4.5", "true", "null"], &["cart_id", "a string or an integer"]);
+    add(
+        "cart_id",
+        &["{}", "4.5", "true", "null"],
+        &["cart_id", "a string or an integer"],
+    );
     assert_refused("events.sum = ['total']", &rows);
 }
 
@@ -211,7 +324,10 @@ fn what_the_settings_make_ambiguous_is_refused() {
     let active = |event: String| Vec::from(with(event, r#""status":"active""#));
     let rows: [(Vec<u8>, &[&str]); 4] = [
         (set("total", "1").into(), &["`status` is missing"]),
-        (active(set("updated_at", r#""2025-10-26T02:30:00""#)), &["updated_at", "repeats or skips"]),
+        (
+            active(set("updated_at", r#""2025-10-26T02:30:00""#)),
+            &["updated_at", "repeats or skips"],
+        ),
         (active(set("userId", "1")), &["user_id", "userId"]),
         (active(set("zone", r#""north""#)), &["zone.id", "not an object"]),
     ];
@@ -224,11 +340,20 @@ fn what_the_settings_make_ambiguous_is_refused() {
 #[test]
 fn the_limits_themselves_are_accepted() {
     let replica = Replica::with_kafka(1, "");
-    let (id, frame) = ("é".repeat(256), with(cart(&"é".repeat(256), i64::MAX, "w1"), r#""note":"""#));
-    let largest = frame.replace(r#""note":""#, &format!(r#""note":"{}"#, "x".repeat((4 << 20) - frame.len())));
+    let (id, frame) = (
+        "é".repeat(256),
+        with(cart(&"é".repeat(256), i64::MAX, "w1"), r#""note":"""#),
+    );
+    let largest = frame.replace(
+        r#""note":""#,
+        &format!(r#""note":"{}"#, "x".repeat((4 << 20) - frame.len())),
+    );
     replica.topic().publish([Message::new("any", &largest)]);
     let pod = replica.pod();
-    pod.post(format!("{largest}\r\n{}", crate::harness::cart_at("ahead", 0, "w1", Time::system() + seconds(590))));
+    pod.post(format!(
+        "{largest}\r\n{}",
+        crate::harness::cart_at("ahead", 0, "w1", Time::system() + seconds(590))
+    ));
     assert_eq!(pod.carts_in("w1"), ["ahead@0".to_owned(), format!("{id}@{}", i64::MAX)]);
 }
 
@@ -243,13 +368,22 @@ fn kafka_s_own_framing_and_null_values_are_understood() {
         ("42", "42".into()),
         ("43", r#"{"cart_id":43}"#.into()),
         ("wrapped", r#"{"schema":{"type":"string"},"payload":"wrapped"}"#.into()),
-        ("struct", r#"{"schema":{"type":"struct"},"payload":{"cart_id":"struct"}}"#.into()),
+        (
+            "struct",
+            r#"{"schema":{"type":"struct"},"payload":{"cart_id":"struct"}}"#.into(),
+        ),
         ("framed", framed(br#""framed""#)),
     ];
     let numeric = Message::new("any", cart("44", 1, "w1").replace(r#""44""#, "44"));
-    replica.topic().publish(keys.iter().map(|(id, _)| message(id, 1, "w1")).chain([numeric, message("text", 1, "w1")]));
     replica.topic().publish(
-        keys.iter().map(|(_, key)| Message::null(key)).chain([Message::null("44"), Message::new("text", "null")]),
+        keys.iter()
+            .map(|(id, _)| message(id, 1, "w1"))
+            .chain([numeric, message("text", 1, "w1")]),
+    );
+    replica.topic().publish(
+        keys.iter()
+            .map(|(_, key)| Message::null(key))
+            .chain([Message::null("44"), Message::new("text", "null")]),
     );
     replica.topic().publish([
         Message::new("c1", framed(cart("c1", 1, "w1").as_bytes())),
@@ -259,9 +393,16 @@ fn kafka_s_own_framing_and_null_values_are_understood() {
         Message::null(r#"{"id":"c1"}"#),
     ]);
     assert_eq!(replica.pod().carts_in("w1"), ["c1@1"]);
-    let causes: Vec<_> = replica.dead_letters().iter().map(|letter| letter["cause"].to_string()).collect();
+    let causes: Vec<_> = replica
+        .dead_letters()
+        .iter()
+        .map(|letter| letter["cause"].to_string())
+        .collect();
     assert_eq!(causes.len(), 4);
-    assert_mentions(&causes.join("\n"), &["Avro or Protobuf", "is empty", "has no key", "key has no `cart_id`"]);
+    assert_mentions(
+        &causes.join("\n"),
+        &["Avro or Protobuf", "is empty", "has no key", "key has no `cart_id`"],
+    );
 }
 
 #[test]
@@ -277,7 +418,11 @@ fn files_are_read_as_people_save_them() {
             format!("[{a},{b}]"),
             format!("\u{feff}{}\r\n", pretty(&format!("[{a},{b}]")).replace('\n', "\r\n")),
             format!("{}\n{}\n", pretty(&a), pretty(&b)),
-            format!("{}\n{}", pretty(&a), pretty(&b)).lines().map(str::trim).collect::<Vec<_>>().join("\n"),
+            format!("{}\n{}", pretty(&a), pretty(&b))
+                .lines()
+                .map(str::trim)
+                .collect::<Vec<_>>()
+                .join("\n"),
             format!("\u{feff}{a}\n\u{feff}{b}\n"),
             format!("{a}{b}"),
         ][form as usize]
@@ -289,7 +434,10 @@ fn files_are_read_as_people_save_them() {
             "{file}"
         );
         assert_eq!(pod.try_post(file).json()["accepted"], 2);
-        assert_mentions(&pod.fresh("/get/by-warehouse?warehouse_id=w1").text(), &[&format!("[{a},{b}]")]);
+        assert_mentions(
+            &pod.fresh("/get/by-warehouse?warehouse_id=w1").text(),
+            &[&format!("[{a},{b}]")],
+        );
     }
 }
 
@@ -308,7 +456,13 @@ fn a_broken_event_is_found_by_its_number_and_none_of_its_request_is_queued() {
     for (file, refused) in files {
         let errors = pod.try_post(file.clone()).having(422).unwrap().json()["errors"].clone();
         assert_eq!(
-            Vec::from_iter(errors.as_array().unwrap().iter().map(|error| error["event"].as_i64().unwrap())),
+            Vec::from_iter(
+                errors
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|error| error["event"].as_i64().unwrap())
+            ),
             refused,
             "{file}"
         );
@@ -343,7 +497,10 @@ fn couriers_by_zone_are_replicated_by_settings_alone() {
             r#""seen":{{"at":{second}.00000000{nanos}}},"position":{{"zone":{{"id":"{zone}"}}}},"vehicle":"bike","load":{{"kg":1.5}}"#
         );
         let sent = format!(r#"{{"courier":{{"id":{id},"name":"N","phone":"1"}},{kept},"shift":{{"on":{on}}}}}"#);
-        (Message::new(id.to_string(), sent), format!(r#"{{"courier":{{"id":{id},"name":"N"}},{kept}}}"#))
+        (
+            Message::new(id.to_string(), sent),
+            format!(r#"{{"courier":{{"id":{id},"name":"N"}},{kept}}}"#),
+        )
     };
     let events = [
         courier(1, 2, "north", true),
@@ -351,11 +508,16 @@ fn couriers_by_zone_are_replicated_by_settings_alone() {
         courier(2, 1, "north", true),
         courier(2, 2, "north", false),
     ];
-    replica.topic().publish(events.iter().map(|(message, _)| message.clone()));
+    replica
+        .topic()
+        .publish(events.iter().map(|(message, _)| message.clone()));
     let pod = replica.pod();
     assert_eq!(
         pod.fresh("/get/by-zone?position_zone_id=north").text(),
-        format!(r#"{{"position_zone_id":"north","count":1,"couriers":[{}]}}"#, events[0].1)
+        format!(
+            r#"{{"position_zone_id":"north","count":1,"couriers":[{}]}}"#,
+            events[0].1
+        )
     );
     assert_eq!(pod.get("/get/by-id?courier_id=1").text(), events[0].1);
     assert_eq!(

@@ -36,7 +36,10 @@ fn a_pod_frozen_with_row_locks_is_passed_and_does_no_harm_when_it_wakes() {
 
 #[test]
 fn pods_recover_when_postgres_crashes() {
-    survives(Rig::new(3), &[Fault::PostgresCrashes, Fault::BackendKilled, Fault::ConnectionsCut]);
+    survives(
+        Rig::new(3),
+        &[Fault::PostgresCrashes, Fault::BackendKilled, Fault::ConnectionsCut],
+    );
 }
 
 #[test]
@@ -66,7 +69,10 @@ fn pods_recover_when_kafka_is_killed_or_hangs() {
 
 #[test]
 fn rebalances_added_partitions_and_aborted_transactions_lose_nothing() {
-    survives(Rig::new(9), &[Fault::PodComesAndGoes, Fault::PartitionAdded, Fault::TransactionAborted]);
+    survives(
+        Rig::new(9),
+        &[Fault::PodComesAndGoes, Fault::PartitionAdded, Fault::TransactionAborted],
+    );
 }
 
 #[test]
@@ -85,13 +91,19 @@ fn an_actor_that_keeps_dying_fails_healthz() {
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
     pod.sabotage("writer", "always");
-    assert_mentions(&eventually(|| pod.get("/healthz").having(503)).text(), &["writer", "keeps panicking"]);
+    assert_mentions(
+        &eventually(|| pod.get("/healthz").having(503)).text(),
+        &["writer", "keeps panicking"],
+    );
 }
 
 #[test]
 fn a_client_that_honours_readyz_sees_no_error_in_a_rolling_restart() {
     let mut rig = Rig::new(11);
-    let (clients, done) = (Vec::from_iter(rig.pods.iter().map(|pod| pod.client.clone())), AtomicBool::new(false));
+    let (clients, done) = (
+        Vec::from_iter(rig.pods.iter().map(|pod| pod.client.clone())),
+        AtomicBool::new(false),
+    );
     let ask = |pod: &Client| {
         let mut served = 0;
         while !done.load(Ordering::Relaxed) {
@@ -126,9 +138,16 @@ fn a_pod_stops_cleanly_while_postgres_and_kafka_are_silent() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     silent.lead_to(listener.local_addr().unwrap().port());
     let mut replica = Replica::without_kafka("");
-    replica.set("POSTGRES__URL", &format!("postgres://nobody@127.0.0.1:{}/none", silent.port));
-    let mut pod = replica.set("KAFKA__BROKERS", &format!("127.0.0.1:{}", silent.port)).launch();
-    until("the pod has given up once", || pod.process.output().contains("will keep trying"));
+    replica.set(
+        "POSTGRES__URL",
+        &format!("postgres://nobody@127.0.0.1:{}/none", silent.port),
+    );
+    let mut pod = replica
+        .set("KAFKA__BROKERS", &format!("127.0.0.1:{}", silent.port))
+        .launch();
+    until("the pod has given up once", || {
+        pod.process.output().contains("will keep trying")
+    });
     assert_eq!((pod.get("/healthz").status, pod.get("/readyz").status), (200, 503));
     pod.process.signal(Signal::SIGTERM);
     assert!(pod.process.wait().success());
@@ -142,10 +161,16 @@ fn a_session_that_stalls_in_the_middle_of_a_message_is_ended() {
     let stalled = database(replica.set("POSTGRES__URL", &proxy.url_for(&server)));
     block_on(async {
         let tx = stalled.begin(Mode::Durable).await.unwrap();
-        store::write(&tx, vec![posted(0, &cart("c1", 9, "w1"))], Time(0)).await.unwrap();
+        store::write(&tx, vec![posted(0, &cart("c1", 9, "w1"))], Time(0))
+            .await
+            .unwrap();
         proxy.go_silent_after(50_000);
         let large = with(cart("c2", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(1 << 20)));
-        assert!(tokio::time::timeout(seconds(1), store::write(&tx, vec![posted(1, &large)], Time(0))).await.is_err());
+        assert!(
+            tokio::time::timeout(seconds(1), store::write(&tx, vec![posted(1, &large)], Time(0)))
+                .await
+                .is_err()
+        );
     });
     pod.post(cart("c1", 2, "w1"));
     assert_eq!(pod.carts_in("w1"), ["c1@2"]);
@@ -160,7 +185,9 @@ fn a_pod_cut_off_from_postgres_hands_over_its_partitions() {
     let cut_off = replica.set("POSTGRES__URL", &proxy.url_for(&server)).pod();
     until_eq(|| cut_off.metric("assigned_partitions"), 1.0);
     proxy.go_silent_after(0);
-    replica.topic().publish([message("c0", 1, "w1").on(0), message("c1", 1, "w1").on(1)]);
+    replica
+        .topic()
+        .publish([message("c0", 1, "w1").on(0), message("c1", 1, "w1").on(1)]);
     assert_eq!(connected.carts_in("w1"), ["c0@1", "c1@1"]);
     cut_off.get("/healthz").having(200).unwrap();
 }
@@ -185,20 +212,34 @@ fn the_whole_pipeline_works_through_pgbouncer_in_transaction_mode() {
         server.port
     );
     std::fs::write(server.folder().join("pgbouncer.ini"), settings).unwrap();
-    std::fs::write(server.folder().join("users"), format!("\"postgres\" \"{}\"\n", server.password)).unwrap();
+    std::fs::write(
+        server.folder().join("users"),
+        format!("\"postgres\" \"{}\"\n", server.password),
+    )
+    .unwrap();
     let owner = std::os::unix::fs::MetadataExt::uid(&server.folder().metadata().unwrap());
-    let _pgbouncer =
-        Process::start(Command::new("pgbouncer").arg("pgbouncer.ini").current_dir(server.folder()).uid(owner));
+    let _pgbouncer = Process::start(
+        Command::new("pgbouncer")
+            .arg("pgbouncer.ini")
+            .current_dir(server.folder())
+            .uid(owner),
+    );
 
-    let (url, topic) = (postgres::url_on(&server, listen), Arc::new(Topic::new(&shared_brokers(), 3)));
+    let (url, topic) = (
+        postgres::url_on(&server, listen),
+        Arc::new(Topic::new(&shared_brokers(), 3)),
+    );
     Sql::connect(&url);
     let replica = Replica::on(&url, Some(topic.clone()), "store.gc_every = '1s'");
     let pods = replica.pods::<2>();
     let mut load = Load::start(topic, 3, pods.iter().map(|pod| pod.client.clone()).collect(), 12);
     let vacuumed = format!("SELECT pg_stat_get_vacuum_count('{}.tasks'::regclass)", replica.schema);
-    until("the collector has vacuumed", || Sql::connect(&url).number(&vacuumed) > 0);
+    until("the collector has vacuumed", || {
+        Sql::connect(&url).number(&vacuumed) > 0
+    });
     load.flow();
     load.finish();
     assert!(replica.dead_letters().is_empty());
-    pods.iter().for_each(|pod| assert!(!pod.process.output().contains("Postgres:"), "{}", pod.process.output()));
+    pods.iter()
+        .for_each(|pod| assert!(!pod.process.output().contains("Postgres:"), "{}", pod.process.output()));
 }

@@ -21,7 +21,10 @@ fn batches_in_every_codec_are_read() {
             (1..=50).map(|version| message(codec, version, "w1")),
         );
     }
-    assert_eq!(replica.pod().carts_in("w1"), ["gzip@50", "lz4@50", "snappy@50", "zstd@50"]);
+    assert_eq!(
+        replica.pod().carts_in("w1"),
+        ["gzip@50", "lz4@50", "snappy@50", "zstd@50"]
+    );
 }
 
 #[test]
@@ -48,7 +51,9 @@ fn a_committed_transaction_is_in_the_very_next_answer() {
     let replica = Replica::with_kafka(2, "");
     let (pod, transaction) = (replica.pod(), replica.topic().transaction());
     for version in 1..=20 {
-        replica.topic().publish_with(&transaction, [message("c1", version, "w1")]);
+        replica
+            .topic()
+            .publish_with(&transaction, [message("c1", version, "w1")]);
         transaction.commit_transaction(PATIENCE).unwrap();
         assert_eq!(pod.carts_in("w1"), [format!("c1@{version}")]);
         transaction.begin_transaction().unwrap();
@@ -62,11 +67,14 @@ fn records_that_expired_unread_leave_one_dead_letter_for_the_gap() {
     let mut pod = replica.pod();
     pod.process.signal(Signal::SIGINT);
     pod.process.wait();
-    replica.topic().publish((1..5).map(|number| message(&format!("c{number}"), 1, "w1")));
+    replica
+        .topic()
+        .publish((1..5).map(|number| message(&format!("c{number}"), 1, "w1")));
     replica.topic().expire_before(0, 4);
 
     let pods = replica.pods::<2>();
-    pods.iter().for_each(|pod| assert_eq!(pod.carts_in("w1"), ["c0@1", "c4@1"]));
+    pods.iter()
+        .for_each(|pod| assert_eq!(pod.carts_in("w1"), ["c0@1", "c4@1"]));
     let letters = replica.dead_letters();
     assert_eq!(letters.len(), 1);
     assert_mentions(letters[0]["cause"].as_str().unwrap(), &["gap", "expired", "1 to 3"]);
@@ -97,17 +105,28 @@ fn a_topic_made_anew_is_read_from_its_start_even_if_it_has_outgrown_the_old() {
 fn a_new_replica_starts_from_the_retention_or_from_the_earliest_record() {
     let replica = Replica::with_kafka(2, "");
     let long_ago = Some((Time::system() - seconds(7 * 3600)).millis());
-    let old = |id, partition| Message { millis: long_ago, ..message(id, 1, "w1").on(partition) };
-    replica.topic().publish([old("old0", 0), old("old1", 1), message("recent", 1, "w1").on(0)]);
+    let old = |id, partition| Message {
+        millis: long_ago,
+        ..message(id, 1, "w1").on(partition)
+    };
+    replica
+        .topic()
+        .publish([old("old0", 0), old("old1", 1), message("recent", 1, "w1").on(0)]);
     assert_eq!(replica.pod().carts_in("w1"), ["recent@1"]);
-    let earliest = Replica::on(&postgres::shared_url(), replica.topic.clone(), "kafka.start = 'earliest'");
+    let earliest = Replica::on(
+        &postgres::shared_url(),
+        replica.topic.clone(),
+        "kafka.start = 'earliest'",
+    );
     assert_eq!(earliest.pod().carts_in("w1"), ["old0@1", "old1@1", "recent@1"]);
 }
 
 #[test]
 fn a_position_that_goes_back_on_an_idle_topic_is_read_again() {
     let replica = Replica::with_kafka(1, "");
-    replica.topic().publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
+    replica
+        .topic()
+        .publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
     let pod = replica.pod();
     replica.sql().run("UPDATE positions SET next_offset = 0");
     until_eq(|| pod.metric(r#"events_total{outcome="duplicate"}"#), 2.0);
@@ -116,11 +135,16 @@ fn a_position_that_goes_back_on_an_idle_topic_is_read_again() {
 #[test]
 fn lag_tools_see_the_position_in_the_group() {
     let replica = Replica::with_kafka(1, "kafka.group_prefix = 'shop'");
-    replica.topic().publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
+    replica
+        .topic()
+        .publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
     let _pod = replica.pod();
     let group = format!("shop-{}", replica.sql().run("SELECT id FROM replica")[0]);
-    let tool: BaseConsumer =
-        ClientConfig::new().set("bootstrap.servers", &replica.topic().brokers).set("group.id", group).create().unwrap();
+    let tool: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", &replica.topic().brokers)
+        .set("group.id", group)
+        .create()
+        .unwrap();
     let mut partition = TopicPartitionList::new();
     partition.add_partition(&replica.topic().name, 0);
     until("the offset is committed", || {
@@ -134,23 +158,35 @@ fn a_rebalance_is_not_kept_waiting_behind_the_client_s_other_events() {
     let first = replica.pod();
     until_eq(|| first.metric("assigned_partitions"), 2.0);
     let second = replica.pod();
-    until_eq(|| [&first, &second].map(|pod| pod.metric("assigned_partitions")), [1.0, 1.0]);
+    until_eq(
+        || [&first, &second].map(|pod| pod.metric("assigned_partitions")),
+        [1.0, 1.0],
+    );
 }
 
 #[test]
 fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_never_taken() {
     let replica = Replica::with_kafka(1, "");
-    replica.topic().publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
+    replica
+        .topic()
+        .publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
     replica.topic().expire_before(0, 4);
     let settings = replica.config().kafka.unwrap();
     let member = cart_replica::kafka::Member::join(&settings, &replica.schema, || {}).unwrap();
-    let assignment =
-        crate::support::eventually(|| member.poll().map(|()| member.assignments().pop()).unwrap().ok_or("unassigned"));
+    let assignment = crate::support::eventually(|| {
+        member
+            .poll()
+            .map(|()| member.assignments().pop())
+            .unwrap()
+            .ok_or("unassigned")
+    });
     let mut partition = assignment.open(|| {});
     until("it seeks an expired offset", || partition.seek(1).unwrap());
     until("the fetcher has stopped", || {
         std::thread::sleep(seconds(1));
         !partition.seek(1).unwrap()
     });
-    until("the member asks to join again", || !partition.seek(4).unwrap() && member.poll().is_err());
+    until("the member asks to join again", || {
+        !partition.seek(4).unwrap() && member.poll().is_err()
+    });
 }

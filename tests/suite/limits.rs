@@ -31,11 +31,19 @@ fn a_compressed_body_counts_at_its_inflated_size() {
     let pod = replica.pod();
     let before = pod.process.memory_bytes("VmHWM");
     for (encoding, compress) in [("gzip", gzip as fn(&[u8]) -> Vec<u8>), ("zstd", zstd)] {
-        post_encoded(&pod, encoding, compress(cart(encoding, 1, "w1").as_bytes())).having(202).unwrap();
+        post_encoded(&pod, encoding, compress(cart(encoding, 1, "w1").as_bytes()))
+            .having(202)
+            .unwrap();
         let two_gigabytes = [compress(br#"{"note":""#), compress(&vec![b'x'; 1 << 20]).repeat(2048)].concat();
-        assert_mentions(&post_encoded(&pod, encoding, two_gigabytes).having(413).unwrap().text(), &["32 MiB"]);
         assert_mentions(
-            &post_encoded(&pod, encoding, b"plain".into()).having(400).unwrap().text(),
+            &post_encoded(&pod, encoding, two_gigabytes).having(413).unwrap().text(),
+            &["32 MiB"],
+        );
+        assert_mentions(
+            &post_encoded(&pod, encoding, b"plain".into())
+                .having(400)
+                .unwrap()
+                .text(),
             &["Content-Encoding"],
         );
     }
@@ -49,8 +57,9 @@ fn a_body_of_32_mib_is_taken_and_a_longer_one_is_refused_before_it_is_sent() {
     let replica = Replica::without_kafka("events.keep = []");
     let pod = replica.pod();
     let note = format!(r#""note":"{}""#, "x".repeat(1_048_000));
-    let mut body =
-        Vec::from_iter((0..32).map(|id| with(cart(&id.to_string(), 1, "w1"), &note))).join("\n").into_bytes();
+    let mut body = Vec::from_iter((0..32).map(|id| with(cart(&id.to_string(), 1, "w1"), &note)))
+        .join("\n")
+        .into_bytes();
     body.resize(32 << 20, b'\n');
     assert_eq!(pod.try_post(body).json()["accepted"], 32);
     assert_eq!(pod.carts_in("w1").len(), 32);
@@ -87,9 +96,13 @@ fn a_pod_gives_back_the_memory_that_a_burst_took() {
     let replica = Replica::without_kafka("events.keep = []");
     let (pod, note) = (replica.pod(), format!(r#""note":"{}""#, "x".repeat(3000)));
     let before = pod.process.memory_bytes("RssAnon");
-    let events: Vec<_> = (0..10_000).map(|version| with(cart("c1", version, "w1"), &note)).collect();
+    let events: Vec<_> = (0..10_000)
+        .map(|version| with(cart("c1", version, "w1"), &note))
+        .collect();
     pod.post(events.join("\n"));
     assert_eq!(pod.carts_in("w1"), ["c1@9999"]);
     assert!(pod.process.memory_bytes("VmHWM") > before + (50 << 20));
-    until("it is nearly back where it was", || pod.process.memory_bytes("RssAnon") < before + (16 << 20));
+    until("it is nearly back where it was", || {
+        pod.process.memory_bytes("RssAnon") < before + (16 << 20)
+    });
 }

@@ -23,8 +23,14 @@ fn a_snapshot_held_open_for_minutes_stalls_nothing_and_forces_no_reload() {
         }
     }
     println!("the stalest that a pod was seen: {stalest:.2} s");
-    rig.pods.iter().for_each(|pod| assert_eq!(pod.metric(r#"refreshes_total{kind="full"}"#), 1.0));
-    assert!(rig.pods.iter().any(|pod| pod.metric(r#"rows_collected_total{table="feed"}"#) > 0.0));
+    rig.pods
+        .iter()
+        .for_each(|pod| assert_eq!(pod.metric(r#"refreshes_total{kind="full"}"#), 1.0));
+    assert!(
+        rig.pods
+            .iter()
+            .any(|pod| pod.metric(r#"rows_collected_total{table="feed"}"#) > 0.0)
+    );
     drop(sql);
     rig.finish();
 }
@@ -39,7 +45,9 @@ fn memory_stays_bounded_through_a_backlog_of_three_million_events() {
     let dropped = format!(r#""items":"{}""#, "an item, ".repeat(70));
     for version in 1..=VERSIONS {
         let message = |id: String| Message::new(&id, with(cart(&id, version, "w1"), &dropped));
-        replica.topic().publish_with(&producer, (0..CARTS).map(|number| message(format!("c{number}"))));
+        replica
+            .topic()
+            .publish_with(&producer, (0..CARTS).map(|number| message(format!("c{number}"))));
     }
 
     let pod = replica.launch();
@@ -47,7 +55,10 @@ fn memory_stays_bounded_through_a_backlog_of_three_million_events() {
     let carts = pod.carts_in("w1");
     assert_eq!(carts.len() as i64, CARTS);
     assert!(carts.iter().all(|cart| cart.ends_with(&format!("@{VERSIONS}"))));
-    let (peak, cache) = (pod.process.memory_bytes("VmHWM") >> 20, pod.metric("cache_bytes") as u64 >> 20);
+    let (peak, cache) = (
+        pod.process.memory_bytes("VmHWM") >> 20,
+        pod.metric("cache_bytes") as u64 >> 20,
+    );
     println!("2.3 GB of events passed through a pod that peaked at {peak} MiB, with a cache of {cache} MiB");
     assert!(peak < cache + 384);
 }
@@ -58,7 +69,10 @@ fn an_actor_that_hangs_fails_healthz_until_it_moves_again() {
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
     let hang = pod.sabotage("refresher", "hang");
-    assert_mentions(&eventually(|| pod.get("/healthz").having(503)).text(), &["refresher", "hangs"]);
+    assert_mentions(
+        &eventually(|| pod.get("/healthz").having(503)).text(),
+        &["refresher", "hangs"],
+    );
     std::fs::remove_file(hang).unwrap();
     eventually(|| pod.get("/healthz").having(200));
 }

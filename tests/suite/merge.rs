@@ -17,20 +17,34 @@ use crate::support::pod::Replica;
 /// The history's events in any order, a third of them twice or more.
 fn delivered(rng: &mut Rng, history: &[Sent]) -> Vec<Event> {
     let decoder = decoder(SETTINGS);
-    let mut sent: Vec<_> =
-        history.iter().chain((0..history.len() / 3).map(|_| &history[rng.usize(..history.len())])).collect();
+    let mut sent: Vec<_> = history
+        .iter()
+        .chain((0..history.len() / 3).map(|_| &history[rng.usize(..history.len())]))
+        .collect();
     rng.shuffle(&mut sent);
-    sent.iter().map(|sent| decoder.decode(sent.source, &sent.record(), Time::system()).unwrap().unwrap()).collect()
+    sent.iter()
+        .map(|sent| {
+            decoder
+                .decode(sent.source, &sent.record(), Time::system())
+                .unwrap()
+                .unwrap()
+        })
+        .collect()
 }
 
 fn merged(events: &[Event]) -> BTreeMap<String, Entry> {
     let mut entries = BTreeMap::<String, Entry>::new();
-    events.iter().for_each(|event| _ = entries.entry(event.id.clone()).or_default().apply(&event.statement));
+    events
+        .iter()
+        .for_each(|event| _ = entries.entry(event.id.clone()).or_default().apply(&event.statement));
     entries
 }
 
 fn served(entries: &BTreeMap<String, Entry>) -> BTreeMap<String, String> {
-    entries.iter().filter_map(|(id, entry)| Some((id.clone(), format!("{:?}", entry.served().ok()?)))).collect()
+    entries
+        .iter()
+        .filter_map(|(id, entry)| Some((id.clone(), format!("{:?}", entry.served().ok()?))))
+        .collect()
 }
 
 fn expected(history: &[Sent]) -> BTreeMap<String, String> {
@@ -85,8 +99,12 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
             tx.commit().await.unwrap();
 
             let mut cached = BTreeMap::new();
-            for change in
-                follow(Some(cursor)).await.news.unwrap().iter().flat_map(|blob| News::from_blob(blob).unwrap().changes)
+            for change in follow(Some(cursor))
+                .await
+                .news
+                .unwrap()
+                .iter()
+                .flat_map(|blob| News::from_blob(blob).unwrap().changes)
             {
                 match change {
                     Change::Upsert(cart) => {
@@ -105,23 +123,38 @@ fn in_every_order(records: &[(Source, u64, Option<String>)]) -> Option<String> {
     fn permutations(events: &[Event]) -> Vec<Vec<Event>> {
         let starting_with = |at: usize| {
             let rest = permutations(&[&events[..at], &events[at + 1..]].concat());
-            rest.into_iter().map(move |rest| [vec![events[at].clone()], rest].concat())
+            rest.into_iter()
+                .map(move |rest| [vec![events[at].clone()], rest].concat())
         };
-        if events.is_empty() { vec![Vec::new()] } else { (0..events.len()).flat_map(starting_with).collect() }
+        if events.is_empty() {
+            vec![Vec::new()]
+        } else {
+            (0..events.len()).flat_map(starting_with).collect()
+        }
     }
     let decode = |(offset, (source, second, value)): (i64, &(Source, u64, Option<String>))| {
-        let record =
-            Record { offset, time: Some(at(*second)), key: Some("c1".into()), value: value.clone().map(Into::into) };
+        let record = Record {
+            offset,
+            time: Some(at(*second)),
+            key: Some("c1".into()),
+            value: value.clone().map(Into::into),
+        };
         decoder("").decode(*source, &record, at(100)).unwrap().unwrap()
     };
     let events: Vec<_> = (0..).zip(records).map(decode).collect();
-    let mut outcomes: Vec<_> = permutations(&events).iter().map(|order| served(&merged(order)).remove("c1")).collect();
+    let mut outcomes: Vec<_> = permutations(&events)
+        .iter()
+        .map(|order| served(&merged(order)).remove("c1"))
+        .collect();
     outcomes.dedup();
     assert_eq!(outcomes.len(), 1, "the order of work mattered");
     outcomes.remove(0)
 }
 
-const KAFKA: Source = Source::Kafka { incarnation: 1, partition: 0 };
+const KAFKA: Source = Source::Kafka {
+    incarnation: 1,
+    partition: 0,
+};
 
 fn at(second: u64) -> Time {
     Time::from_millis(1_772_359_200_000) + seconds(second)
@@ -133,8 +166,14 @@ fn version(version: i64, second: u64) -> Option<String> {
 
 #[test]
 fn a_null_value_removes_earlier_states_and_their_copies_until_a_higher_version() {
-    assert_eq!(in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 1, None), (KAFKA, 2, version(1, 0))]), None);
-    assert_eq!(in_every_order(&[(KAFKA, 0, version(5, 0)), (KAFKA, 1, None), (KAFKA, 2, version(3, 2))]), None);
+    assert_eq!(
+        in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 1, None), (KAFKA, 2, version(1, 0))]),
+        None
+    );
+    assert_eq!(
+        in_every_order(&[(KAFKA, 0, version(5, 0)), (KAFKA, 1, None), (KAFKA, 2, version(3, 2))]),
+        None
+    );
     assert_eq!(
         in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 9, None), (KAFKA, 2, version(2, 2))]),
         version(2, 2)
@@ -143,17 +182,29 @@ fn a_null_value_removes_earlier_states_and_their_copies_until_a_higher_version()
 
 #[test]
 fn a_null_value_is_compared_by_time_with_a_state_that_came_another_way() {
-    assert_eq!(in_every_order(&[(KAFKA, 5, None), (Source::Post, 9, version(1, 4))]), None);
-    assert_eq!(in_every_order(&[(Source::Post, 0, version(1, 6)), (KAFKA, 5, None)]), version(1, 6));
+    assert_eq!(
+        in_every_order(&[(KAFKA, 5, None), (Source::Post, 9, version(1, 4))]),
+        None
+    );
+    assert_eq!(
+        in_every_order(&[(Source::Post, 0, version(1, 6)), (KAFKA, 5, None)]),
+        version(1, 6)
+    );
 }
 
 #[test]
 fn of_equal_versions_the_later_wins_unless_one_is_a_removal() {
     let other = version(1, 0).map(|cart| with(cart, r#""note":1"#));
-    assert_eq!(in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 0, other.clone())]), other);
+    assert_eq!(
+        in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 0, other.clone())]),
+        other
+    );
     assert_eq!(
         in_every_order(&[(KAFKA, 0, version(1, 0)), (KAFKA, 0, other), (KAFKA, 0, version(1, 0))]),
         version(1, 0)
     );
-    assert_eq!(in_every_order(&[(KAFKA, 0, Some(deleted("c1", 1))), (KAFKA, 0, version(1, 0))]), None);
+    assert_eq!(
+        in_every_order(&[(KAFKA, 0, Some(deleted("c1", 1))), (KAFKA, 0, version(1, 0))]),
+        None
+    );
 }

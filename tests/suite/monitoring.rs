@@ -20,7 +20,13 @@ fn read(path: &str) -> String {
 
 fn panels() -> Vec<Value> {
     let dashboard: Value = serde_json::from_str(&read("grafana/dashboards/cart-replica.json")).unwrap();
-    dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row").cloned().collect()
+    dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|panel| panel["type"] != "row")
+        .cloned()
+        .collect()
 }
 
 /// The names of our metrics in a query or a page.
@@ -32,7 +38,9 @@ fn metrics_in(text: &str) -> impl Iterator<Item = &str> {
 #[test]
 fn every_metric_exists_from_the_start_is_documented_and_passes_promtool() {
     let mut replica = Replica::without_kafka("");
-    let pod = replica.set("POSTGRES__URL", &format!("postgres://nobody@127.0.0.1:{}/none", port())).launch();
+    let pod = replica
+        .set("POSTGRES__URL", &format!("postgres://nobody@127.0.0.1:{}/none", port()))
+        .launch();
     let at_zero = [
         "last_event_timestamp_seconds",
         r#"events_total{outcome="regressed"}"#,
@@ -53,7 +61,9 @@ fn every_metric_exists_from_the_start_is_documented_and_passes_promtool() {
     tool("promtool", &["check", "metrics"], exposition.as_bytes());
 
     let manual = read("docs/monitoring.md");
-    let names = exposition.lines().filter_map(|line| line.strip_prefix("# TYPE cart_replica_")?.split(' ').next());
+    let names = exposition
+        .lines()
+        .filter_map(|line| line.strip_prefix("# TYPE cart_replica_")?.split(' ').next());
     names
         .filter(|name| !name.starts_with("process_"))
         .for_each(|name| assert!(manual.contains(&format!("`{name}")), "{name} is not documented"));
@@ -63,19 +73,31 @@ fn every_metric_exists_from_the_start_is_documented_and_passes_promtool() {
 fn the_alerts_pass_their_cases_and_each_has_a_section_in_the_runbook() {
     tool("promtool", &["test", "rules", "grafana/alerts.test.yml"], b"");
     tool("promtool", &["check", "config", "deploy/prometheus.yml"], b"");
-    let (rules, cases, runbook) =
-        (read("grafana/alerts.yml"), read("grafana/alerts.test.yml"), read("docs/operations.md"));
-    let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
+    let (rules, cases, runbook) = (
+        read("grafana/alerts.yml"),
+        read("grafana/alerts.test.yml"),
+        read("docs/operations.md"),
+    );
+    let alerts: Vec<_> = rules
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("- alert: "))
+        .collect();
     assert!(alerts.len() >= 8);
-    alerts
-        .iter()
-        .for_each(|alert| assert!(cases.contains(alert) && runbook.contains(&format!("### {alert}\n")), "{alert}"));
+    alerts.iter().for_each(|alert| {
+        assert!(
+            cases.contains(alert) && runbook.contains(&format!("### {alert}\n")),
+            "{alert}"
+        )
+    });
 }
 
 #[test]
 fn the_dashboard_is_what_grafana_s_sdk_builds_and_every_panel_has_a_unit_and_a_description() {
     let built = tool(&format!("{ROOT}/target/venv/bin/python"), &["grafana/build.py"], b"");
-    assert!(built == read("grafana/dashboards/cart-replica.json"), "run grafana/build.py again");
+    assert!(
+        built == read("grafana/dashboards/cart-replica.json"),
+        "run grafana/build.py again"
+    );
     for panel in panels() {
         assert!(
             [&panel["description"], &panel["fieldConfig"]["defaults"]["unit"]]
@@ -89,8 +111,12 @@ fn the_dashboard_is_what_grafana_s_sdk_builds_and_every_panel_has_a_unit_and_a_d
 fn with_two_loaded_pods_every_panel_has_data_and_every_alert_evaluates() {
     let replica = Replica::with_kafka(2, "");
     let (pods, folder, prometheus) = (replica.pods::<2>(), tempfile::tempdir().unwrap(), Client::at(port()));
-    let mut load =
-        Load::start(replica.topic.clone().unwrap(), 2, pods.iter().map(|pod| pod.client.clone()).collect(), 30);
+    let mut load = Load::start(
+        replica.topic.clone().unwrap(),
+        2,
+        pods.iter().map(|pod| pod.client.clone()).collect(),
+        30,
+    );
     let settings = format!(
         "global: {{ scrape_interval: 1s, evaluation_interval: 1s }}\nrule_files: [{ROOT}/grafana/alerts.yml]\n\
          scrape_configs: [{{ job_name: carts, static_configs: [{{ targets: ['127.0.0.1:{}', '127.0.0.1:{}'] }}] }}]",
@@ -104,7 +130,10 @@ fn with_two_loaded_pods_every_panel_has_data_and_every_alert_evaluates() {
     ];
     let _prometheus = Process::start(Command::new("prometheus").args(arguments).current_dir(&folder));
     let has_data = |query: &str| {
-        let query = query.replace("$job", "carts").replace("$pod", ".*").replace("$__rate_interval", "1m");
+        let query = query
+            .replace("$job", "carts")
+            .replace("$pod", ".*")
+            .replace("$__rate_interval", "1m");
         eventually(|| {
             let reply = Reply::to(prometheus.request("GET", "/api/v1/query").query(&[("query", &query)]));
             assert!(![400, 422].contains(&reply.status), "{query}: {}", reply.text());
@@ -130,7 +159,11 @@ fn with_two_loaded_pods_every_panel_has_data_and_every_alert_evaluates() {
             .as_array()
             .cloned()
             .unwrap_or_default();
-        if !rules.is_empty() && rules.iter().all(|rule| rule["health"] == "ok") { Ok(rules) } else { Err(rules) }
+        if !rules.is_empty() && rules.iter().all(|rule| rule["health"] == "ok") {
+            Ok(rules)
+        } else {
+            Err(rules)
+        }
     });
     for rule in rules {
         metrics_in(rule["query"].as_str().unwrap()).for_each(has_data);
@@ -143,14 +176,20 @@ fn with_two_loaded_pods_every_panel_has_data_and_every_alert_evaluates() {
 fn logs_are_json_by_a_setting() {
     let replica = Replica::without_kafka("log.format = 'json'");
     let log = replica.pod().process.output();
-    let messages: Vec<_> =
-        log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["message"].to_string()).collect();
+    let messages: Vec<_> = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap()["message"].to_string())
+        .collect();
     assert_eq!(messages[..2], [r#""listening""#, r#""loaded the window""#]);
 }
 
 #[test]
 fn the_settings_that_ship_with_the_project_load() {
-    for file in ["deploy/compose.toml", "deploy/kubernetes/cart-replica.toml", "examples/replica.toml"] {
+    for file in [
+        "deploy/compose.toml",
+        "deploy/kubernetes/cart-replica.toml",
+        "examples/replica.toml",
+    ] {
         let secrets = read("deploy/kubernetes/secrets.env.example").replace("READ=", "READ=token");
         let mut command = Command::new(BINARY);
         command
@@ -160,9 +199,16 @@ fn the_settings_that_ship_with_the_project_load() {
         assert_mentions(&Finished::of(&mut command, b"").success(), &["/get/by-warehouse"]);
     }
     let manual = read("docs/settings.md");
-    let examples: Vec<_> = manual.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    let examples: Vec<_> = manual
+        .split("```toml\n")
+        .skip(1)
+        .map(|rest| rest.split_once("```").unwrap().0)
+        .collect();
     assert!(
-        !examples.is_empty() && examples.iter().all(|example| cart_replica::config::Config::parse(example, []).is_ok())
+        !examples.is_empty()
+            && examples
+                .iter()
+                .all(|example| cart_replica::config::Config::parse(example, []).is_ok())
     );
 }
 
@@ -173,9 +219,14 @@ fn schemathesis_finds_the_server_true_to_its_openapi_document() {
     );
     let (pod, folder) = (replica.pod(), tempfile::tempdir().unwrap());
     let state = with(cart("0", 1, "0"), r#""total":1.50,"zone":{"id":0}"#);
-    Reply::to(pod.request("POST", "/events").bearer_auth("t").header("content-type", "application/json").body(state))
-        .having(202)
-        .unwrap();
+    Reply::to(
+        pod.request("POST", "/events")
+            .bearer_auth("t")
+            .header("content-type", "application/json")
+            .body(state),
+    )
+    .having(202)
+    .unwrap();
     let mut command = Command::new(format!("{ROOT}/target/venv/bin/schemathesis"));
     command.current_dir(&folder).args([
         "run",
@@ -185,6 +236,10 @@ fn schemathesis_finds_the_server_true_to_its_openapi_document() {
         "--max-examples=25",
     ]);
     // A stream never ends. And no schema can say which events and time spans are valid, so the server may refuse one that fits.
-    command.args(["--exclude-path-regex=^/watch", "--checks=all", "--exclude-checks=positive_data_acceptance"]);
+    command.args([
+        "--exclude-path-regex=^/watch",
+        "--checks=all",
+        "--exclude-checks=positive_data_acceptance",
+    ]);
     assert_mentions(&Finished::of(&mut command, b"").success(), &["Tested: 1"]);
 }

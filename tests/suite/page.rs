@@ -15,7 +15,10 @@ const MARKUP: &str = "</script><img src=x onerror=alert(1)><b>bold";
 fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_behind() {
     let replica = Replica::with_kafka(1, "auth.read = ['sesame']\ncache.max_staleness = '3s'");
     let note = format!(r#""note":"{MARKUP}","total":12.50"#);
-    let refused = Message::new("bad", cart("bad", 1, "w1").replace(r#""version":1"#, r#""version":"PAYLOAD""#));
+    let refused = Message::new(
+        "bad",
+        cart("bad", 1, "w1").replace(r#""version":1"#, r#""version":"PAYLOAD""#),
+    );
     replica.topic().publish([
         Message::new("any", with(cart(MARKUP, 1, MARKUP), &note)),
         message("c1", 1, "w1"),
@@ -43,8 +46,13 @@ fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_be
 
     browser.submit("#key", "w1");
     browser.shows("#carts", &["c1"]);
-    replica.topic().publish([message("c2", 5, "w1"), Message::new("c1", deleted("c1", 2))]);
-    until_eq(|| browser.evaluate("[...document.querySelectorAll('#carts b')].map(e => e.textContent)"), json!(["c2"]));
+    replica
+        .topic()
+        .publish([message("c2", 5, "w1"), Message::new("c1", deleted("c1", 2))]);
+    until_eq(
+        || browser.evaluate("[...document.querySelectorAll('#carts b')].map(e => e.textContent)"),
+        json!(["c2"]),
+    );
 
     browser.emulate(375, 1500, "dark");
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 375);

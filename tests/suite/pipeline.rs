@@ -14,7 +14,9 @@ use crate::support::{eventually, port, until, until_eq};
 fn three_pods_serve_exactly_the_model_and_a_fourth_is_complete_once_ready() {
     let replica = Replica::with_kafka(3, SETTINGS);
     let pods = replica.pods::<3>();
-    until("every pod reads", || pods.iter().all(|pod| pod.metric("assigned_partitions") == 1.0));
+    until("every pod reads", || {
+        pods.iter().all(|pod| pod.metric("assigned_partitions") == 1.0)
+    });
     let history = history(&mut Rng::with_seed(1), "c", 400, 3000);
     for (part, pod) in history.chunks(100).zip(pods.iter().cycle()) {
         let (published, posted): (Vec<_>, Vec<_>) = part.iter().partition(|sent| sent.source.partition().is_some());
@@ -24,15 +26,28 @@ fn three_pods_serve_exactly_the_model_and_a_fourth_is_complete_once_ready() {
             millis: Some(sent.time.millis()),
             ..Message::null(&sent.id)
         }));
-        pod.post(posted.iter().filter_map(|sent| sent.value()).collect::<Vec<_>>().join("\n"));
+        pod.post(
+            posted
+                .iter()
+                .filter_map(|sent| sent.value())
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
     }
 
     let model = model(&history);
     assert!(model.len() > 100 && model.len() < 400);
     let serves_the_model = |get: &dyn Fn(&str) -> Reply| {
         for warehouse in WAREHOUSES {
-            let wanted = listing("warehouse_id", warehouse, model.values().filter(|cart| cart.warehouse == warehouse));
-            assert_eq!(get(&format!("/get/by-warehouse?warehouse_id={warehouse}")).text(), wanted);
+            let wanted = listing(
+                "warehouse_id",
+                warehouse,
+                model.values().filter(|cart| cart.warehouse == warehouse),
+            );
+            assert_eq!(
+                get(&format!("/get/by-warehouse?warehouse_id={warehouse}")).text(),
+                wanted
+            );
         }
         assert_eq!(
             get("/get/by-user?user_id=1").text(),
@@ -40,7 +55,10 @@ fn three_pods_serve_exactly_the_model_and_a_fourth_is_complete_once_ready() {
         );
         for id in (0..30).map(|number| format!("c{number}")) {
             let reply = get(&format!("/get/by-id?cart_id={id}"));
-            assert_eq!((reply.status != 404).then(|| reply.text()), model.get(&id).map(|cart| cart.json.clone()));
+            assert_eq!(
+                (reply.status != 404).then(|| reply.text()),
+                model.get(&id).map(|cart| cart.json.clone())
+            );
         }
     };
     pods.iter().for_each(|pod| serves_the_model(&|path| pod.fresh(path)));
@@ -54,7 +72,14 @@ fn a_cart_leaves_the_window_with_no_new_event_and_later_leaves_the_store() {
     let replica = Replica::without_kafka("cache.window = '1m'\nstore = { retention = '61s', gc_every = '200ms' }");
     let (pod, sql) = (replica.pod(), replica.sql());
     let written = Time::system() - seconds(55);
-    pod.post([cart_at("old", 1, "w1", written), cart("young", 1, "w1"), deleted("gone", 1)].join("\n"));
+    pod.post(
+        [
+            cart_at("old", 1, "w1", written),
+            cart("young", 1, "w1"),
+            deleted("gone", 1),
+        ]
+        .join("\n"),
+    );
     assert_eq!(pod.carts_in("w1"), ["old@1", "young@1"]);
 
     until_eq(|| pod.carts_in("w1"), ["young@1"]);
@@ -97,8 +122,14 @@ fn each_event_is_counted_by_its_outcome() {
     let state = |version, age| cart_at("c1", version, "w1", now - seconds(age));
     replica.topic().publish([Message::new("c1", state(5, 10))]);
     assert_eq!(pod.carts_in("w1"), ["c1@5"]);
-    let later =
-        [state(4, 20), state(3, 0), state(5, 10), with(state(5, 10), r#""note":1"#), "{".to_owned(), state(6, 5)];
+    let later = [
+        state(4, 20),
+        state(3, 0),
+        state(5, 10),
+        with(state(5, 10), r#""note":1"#),
+        "{".to_owned(),
+        state(6, 5),
+    ];
     replica.topic().publish(later.map(|event| Message::new("c1", event)));
     assert_eq!(pod.carts_in("w1"), ["c1@6"]);
     let outcomes = ["applied", "stale", "regressed", "duplicate", "clash", "refused"];
@@ -114,7 +145,9 @@ fn the_demo_serves_carts_and_leaves_nothing_behind() {
     std::fs::set_permissions(&scratch, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let listen = format!("127.0.0.1:{}", client.port);
     let mut demo = Process::start(
-        std::process::Command::new(BINARY).args(["demo", "--listen", &listen]).env("TMPDIR", scratch.path()),
+        std::process::Command::new(BINARY)
+            .args(["demo", "--listen", &listen])
+            .env("TMPDIR", scratch.path()),
     );
     until("it says what to do", || demo.output().contains("Ctrl-C"));
     assert_mentions(&demo.output(), &[&client.url("/"), "curl"]);

@@ -20,7 +20,11 @@ fn reject_where(sql: &Sql, condition: &str) {
 #[test]
 fn an_unreadable_event_becomes_a_dead_letter_and_holds_up_nothing() {
     let replica = Replica::with_kafka(1, "");
-    replica.topic().publish([message("c1", 1, "w1"), Message::new("c2", "not JSON"), message("c3", 1, "w1")]);
+    replica.topic().publish([
+        message("c1", 1, "w1"),
+        Message::new("c2", "not JSON"),
+        message("c3", 1, "w1"),
+    ]);
     let pod = replica.pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1", "c3@1"]);
     let letters = replica.dead_letters();
@@ -37,7 +41,9 @@ fn a_task_that_always_fails_is_passed_and_only_its_culprit_is_set_aside() {
     let replica = Replica::with_kafka(1, "");
     let (pod, sql) = (replica.pod(), replica.sql());
     reject_where(&sql, "new.id = 'c123'");
-    replica.topic().publish((0..300).map(|number| message(&format!("c{number}"), 1, "w1")));
+    replica
+        .topic()
+        .publish((0..300).map(|number| message(&format!("c{number}"), 1, "w1")));
     pod.post(cart("later", 1, "w2"));
     eventually(|| pod.get("/get/by-id?cart_id=later").having(200));
 
@@ -59,7 +65,9 @@ fn a_store_that_rejects_everything_makes_no_dead_letter() {
     let (pod, sql) = (replica.pod(), replica.sql());
     reject_where(&sql, "true");
     pod.post([cart("c1", 1, "w1"), cart("c2", 1, "w1")].join("\n"));
-    until("it has failed more often than a culprit may", || sql.number("SELECT max(retries) FROM tasks") > 6);
+    until("it has failed more often than a culprit may", || {
+        sql.number("SELECT max(retries) FROM tasks") > 6
+    });
     assert_eq!(sql.number("SELECT count(*) FROM tasks"), 1);
     sql.run("DROP TRIGGER reject ON carts");
     assert_eq!(pod.carts_in("w1"), ["c1@1", "c2@1"]);
@@ -73,7 +81,10 @@ fn a_damaged_task_is_set_aside_and_one_from_a_later_release_is_left_alone() {
     sql.run(r"INSERT INTO tasks (size, batch) VALUES (3, '\x01ffff'), (3, '\x63ffff')");
     pod.post(cart("c1", 1, "w1"));
     eventually(|| pod.get("/get/by-id?cart_id=c1").having(200));
-    until_eq(|| sql.run("SELECT get_byte(batch, 0) FROM tasks WHERE retries > 6"), ["99"]);
+    until_eq(
+        || sql.run("SELECT get_byte(batch, 0) FROM tasks WHERE retries > 6"),
+        ["99"],
+    );
     until_eq(|| replica.dead_letters().len(), 1);
     assert_mentions(&replica.dead_letters()[0].to_string(), &["damaged"]);
 }
@@ -84,7 +95,13 @@ fn a_full_queue_pauses_readers_and_refuses_posts_and_nothing_is_lost() {
     let (pod, sql) = (replica.pod(), replica.sql());
     sql.run("INSERT INTO tasks (size, batch, due_at) VALUES (300 << 20, '', 'infinity')");
     until_eq(|| pod.metric("queue_tasks"), 1.0);
-    assert_eq!(pod.try_post(cart("posted", 1, "w1")).having(429).unwrap().header("retry-after"), "1");
+    assert_eq!(
+        pod.try_post(cart("posted", 1, "w1"))
+            .having(429)
+            .unwrap()
+            .header("retry-after"),
+        "1"
+    );
     replica.topic().publish([message("c1", 1, "w1")]);
     until_eq(|| pod.metric(r#"consumer_lag_records{partition="0"}"#), 1.0);
 
@@ -95,12 +112,23 @@ fn a_full_queue_pauses_readers_and_refuses_posts_and_nothing_is_lost() {
 #[test]
 fn a_flood_of_bad_events_is_bounded_in_the_store_and_in_the_log() {
     let replica = Replica::with_kafka(1, "");
-    replica.topic().publish((0..12_000).map(|_| Message::new("c0", "{}")).chain([message("c1", 1, "w1")]));
+    replica.topic().publish(
+        (0..12_000)
+            .map(|_| Message::new("c0", "{}"))
+            .chain([message("c1", 1, "w1")]),
+    );
     let pod = replica.pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
-    until_eq(|| (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")), (10_001.0, 2000.0));
+    until_eq(
+        || (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")),
+        (10_001.0, 2000.0),
+    );
     assert_eq!(
-        replica.dead_letters().iter().filter(|letter| letter["cause"].to_string().contains("were full")).count(),
+        replica
+            .dead_letters()
+            .iter()
+            .filter(|letter| letter["cause"].to_string().contains("were full"))
+            .count(),
         1
     );
     assert!(pod.process.output().lines().count() < 20);
@@ -126,15 +154,28 @@ fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_o
     let (database, sql) = (database(&replica), replica.sql());
     block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
     sql.run("INSERT INTO positions VALUES (1, 0, 10), (1, 1, 10), (1, 2, 10)");
-    let batch = Batch { source: Source::Post, records: vec![Record::posted(0, "{}")] };
-    let step =
-        |(partition, from)| Advance { incarnation: 1, partition, from, to: 30, records: Some(Packed::from(&batch)) };
+    let batch = Batch {
+        source: Source::Post,
+        records: vec![Record::posted(0, "{}")],
+    };
+    let step = |(partition, from)| Advance {
+        incarnation: 1,
+        partition,
+        from,
+        to: 30,
+        records: Some(Packed::from(&batch)),
+    };
     let moved = block_on(async {
         let tx = database.begin(Mode::OneCall).await.unwrap();
-        let moved = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step)).await.unwrap();
+        let moved = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step))
+            .await
+            .unwrap();
         tx.commit().await.map(|()| moved)
     });
     assert_eq!(moved.unwrap(), [false, true, false]);
-    assert_eq!(sql.run("SELECT next_offset FROM positions ORDER BY partition"), ["10", "30", "10"]);
+    assert_eq!(
+        sql.run("SELECT next_offset FROM positions ORDER BY partition"),
+        ["10", "30", "10"]
+    );
     assert_eq!(sql.run("SELECT partition FROM tasks"), ["1"]);
 }

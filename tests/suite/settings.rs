@@ -11,7 +11,10 @@ fn run(command: &str, file: &[u8], environment: &[(&str, &str)]) -> Finished {
     let path = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&path, file).unwrap();
     Finished::of(
-        Command::new(BINARY).args([command, "--config"]).arg(path.path()).envs(environment.iter().copied()),
+        Command::new(BINARY)
+            .args([command, "--config"])
+            .arg(path.path())
+            .envs(environment.iter().copied()),
         b"",
     )
 }
@@ -35,7 +38,10 @@ fn check_prints_the_routes_with_no_database() {
 #[test]
 fn a_file_saved_on_windows_is_read() {
     let text = "\u{feff}# Зоны\r\n[indexes]\r\nzone = \"zone\"\r\n";
-    for file in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
+    for file in [
+        text.into(),
+        Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),
+    ] {
         assert_mentions(&run("check", &file, &[]).success(), &["/get/by-zone"]);
     }
 }
@@ -53,8 +59,15 @@ fn the_environment_overrides_the_file() {
         ("CART_REPLICA_SERVICE_HOST", "127.0.0.1"),
     ];
     let file = "cache.window = '1h'\n[kafka]\nbrokers = 'localhost:1'\nproperties = { sasl.username = 'u', 'fetch.min.bytes' = 2 }";
-    let config = Config::parse(file, environment.map(|(name, value)| (name.to_owned(), value.to_owned()))).unwrap();
-    assert_eq!((config.cache.window.as_secs(), config.auth.read.join(" ")), (1800, "one two".to_owned()));
+    let config = Config::parse(
+        file,
+        environment.map(|(name, value)| (name.to_owned(), value.to_owned())),
+    )
+    .unwrap();
+    assert_eq!(
+        (config.cache.window.as_secs(), config.auth.read.join(" ")),
+        (1800, "one two".to_owned())
+    );
     assert_eq!(
         format!("{:?}", config.kafka.as_ref().unwrap().properties),
         r#"{"fetch.min.bytes": "2", "sasl.password": "1,2", "sasl.username": "u"}"#
@@ -88,15 +101,27 @@ fn a_wrong_setting_is_named_with_status_2_and_no_secret() {
         ("postgres.url = 'postgres://u:SECRET@db:port/carts'", "postgres.url"),
         ("postgres.url = 'postgres://u:a/b?SECRET=x@db/carts'", "postgres.url"),
         ("postgres.url = 'postgres://u:SECRET@db/carts?sslmode=on'", "sslmode"),
-        ("postgres.url = 'postgres://u:SECRET@db/carts?ssl_mode=require'", "ssl_mode"),
+        (
+            "postgres.url = 'postgres://u:SECRET@db/carts?ssl_mode=require'",
+            "ssl_mode",
+        ),
         ("postgres.schema = 'a\"b'", "postgres.schema"),
         ("postgres.pool_size = 0", "postgres.pool_size"),
         ("kafka.brokers = ''", "kafka.brokers"),
         ("kafka.start = 'latest'", "kafka.start"),
         ("kafka.properties.'sasl.pasword' = 'SECRET'", "sasl.pasword"),
-        ("kafka.properties.'sasl.jaas.config' = 'password=SECRET'", "sasl.jaas.config"),
-        ("kafka.properties.'isolation.level' = 'read_uncommitted'", "isolation.level"),
-        ("kafka.properties.'topic.auto.offset.reset' = 'latest'", "auto.offset.reset"),
+        (
+            "kafka.properties.'sasl.jaas.config' = 'password=SECRET'",
+            "sasl.jaas.config",
+        ),
+        (
+            "kafka.properties.'isolation.level' = 'read_uncommitted'",
+            "isolation.level",
+        ),
+        (
+            "kafka.properties.'topic.auto.offset.reset' = 'latest'",
+            "auto.offset.reset",
+        ),
         ("kafka.properties.'group.id' = 'mine'", "group.id"),
         ("events.format = 'avro'", "events.format"),
         ("events.id = 'a..b'", "events.id"),
@@ -108,11 +133,15 @@ fn a_wrong_setting_is_named_with_status_2_and_no_secret() {
     ];
     for (file, name) in cases {
         let Finished { code, stderr, .. } = run("check", file.as_bytes(), &[]);
-        assert!(code == 2 && stderr.contains(name) && !stderr.contains("SECRET"), "{file}: {code} {stderr}");
+        assert!(
+            code == 2 && stderr.contains(name) && !stderr.contains("SECRET"),
+            "{file}: {code} {stderr}"
+        );
     }
-    for (command, variable, name) in
-        [("check", "CART_REPLICA_CACHE__WINDW", "cache.windw"), ("serve", "UNRELATED", "postgres.url")]
-    {
+    for (command, variable, name) in [
+        ("check", "CART_REPLICA_CACHE__WINDW", "cache.windw"),
+        ("serve", "UNRELATED", "postgres.url"),
+    ] {
         let Finished { code, stderr, .. } = run(command, b"", &[(variable, "1h")]);
         assert!(code == 2 && stderr.contains(name), "{stderr}");
     }

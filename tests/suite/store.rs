@@ -39,7 +39,13 @@ fn a_late_commit_reaches_every_cache_and_an_open_transaction_delays_nothing() {
     block_on(late.commit()).unwrap();
     for pod in &pods {
         assert_eq!(pod.carts_in("w1"), ["late@1", "prompt@1"]);
-        assert_eq!((pod.metric(r#"refreshes_total{kind="full"}"#), pod.metric("audit_differences_total")), (1.0, 0.0));
+        assert_eq!(
+            (
+                pod.metric(r#"refreshes_total{kind="full"}"#),
+                pod.metric("audit_differences_total")
+            ),
+            (1.0, 0.0)
+        );
     }
 }
 
@@ -64,7 +70,15 @@ fn a_pod_that_was_away_while_the_feed_was_trimmed_loads_in_full() {
     });
     pod.process.signal(Signal::SIGCONT);
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
-    until_eq(|| (pod.metric(r#"refreshes_total{kind="full"}"#), pod.metric("audit_differences_total")), (2.0, 0.0));
+    until_eq(
+        || {
+            (
+                pod.metric(r#"refreshes_total{kind="full"}"#),
+                pod.metric("audit_differences_total"),
+            )
+        },
+        (2.0, 0.0),
+    );
 }
 
 #[test]
@@ -96,7 +110,10 @@ fn the_collector_spares_a_cart_that_is_being_updated() {
     let update = begin_write(&database, &cart("revived", 2, "w1"));
     block_on(async {
         let tx = database.begin(Mode::Lazy).await.unwrap();
-        upkeep::collect_carts(&tx, Duration::ZERO, seconds(60), seconds(60)).await.unwrap().unwrap();
+        upkeep::collect_carts(&tx, Duration::ZERO, seconds(60), seconds(60))
+            .await
+            .unwrap()
+            .unwrap();
         tx.commit().await.unwrap();
         update.commit().await.unwrap();
     });

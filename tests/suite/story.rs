@@ -21,8 +21,14 @@ fn say(words: &str) {
 
 /// Returns its URL, and what has been posted to it.
 fn webhook() -> (String, Arc<Mutex<Vec<Value>>>) {
-    let (listener, received) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(Vec::new())));
-    let (url, inbox) = (format!("http://{}/", listener.local_addr().unwrap()), web::Data::from(received.clone()));
+    let (listener, received) = (
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+        Arc::new(Mutex::new(Vec::new())),
+    );
+    let (url, inbox) = (
+        format!("http://{}/", listener.local_addr().unwrap()),
+        web::Data::from(received.clone()),
+    );
     let receive = async |inbox: web::Data<Mutex<Vec<Value>>>, body: web::Json<Value>| {
         inbox.lock().push(body.0);
         HttpResponse::Ok().finish()
@@ -50,8 +56,17 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
         process
     };
     let mut cart_process = start_cart();
-    let (replica_url, surge_url) = (format!("--replica={}", pod.url("")), format!("--surge={}", surge.url("")));
-    let arguments = [&listen(&surge), &replica_url, "--couriers=riverside=2", "--every=100ms", "--max-staleness=3s"];
+    let (replica_url, surge_url) = (
+        format!("--replica={}", pod.url("")),
+        format!("--surge={}", surge.url("")),
+    );
+    let arguments = [
+        &listen(&surge),
+        &replica_url,
+        "--couriers=riverside=2",
+        "--every=100ms",
+        "--max-staleness=3s",
+    ];
     let _surge = Process::start(example("surge").args(arguments));
     let printing = Process::start(example("order-help").args([&replica_url, &surge_url]));
     let _posting = Process::start(example("order-help").args([&replica_url, &surge_url, "--webhook", &hook]));
@@ -65,17 +80,31 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
     let shop = |name: &str, seen: u64| {
         let items = json!([{"sku": "rye-bread", "quantity": 2, "price_cents": 249}]);
         let contents = json!({"user_id": name, "warehouse_id": "riverside", "delivery_cents": seen, "items": items});
-        Reply::to(cart.request("PUT", &format!("/carts/{name}")).json(&contents)).having(200).unwrap();
+        Reply::to(cart.request("PUT", &format!("/carts/{name}")).json(&contents))
+            .having(200)
+            .unwrap();
     };
-    let check_out =
-        |name: &String| _ = Reply::to(cart.request("POST", &format!("/carts/{name}/checkout"))).having(200).unwrap();
+    let check_out = |name: &String| {
+        _ = Reply::to(cart.request("POST", &format!("/carts/{name}/checkout")))
+            .having(200)
+            .unwrap()
+    };
     let told = || {
-        let printed = printing.output().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let printed = printing
+            .output()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect();
         [printed, received.lock().clone()].map(|notifications: Vec<Value>| {
             let mut told: Vec<_> = notifications
                 .iter()
                 .map(|told| {
-                    format!("{} {}>{}", told["user_id"].as_str().unwrap(), told["was_cents"], told["now_cents"])
+                    format!(
+                        "{} {}>{}",
+                        told["user_id"].as_str().unwrap(),
+                        told["was_cents"],
+                        told["now_cents"]
+                    )
                 })
                 .collect();
             told.sort();
@@ -83,7 +112,10 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
         })
     };
 
-    say(&format!("The riverside warehouse has two couriers and no shoppers. Watch it at {}", pod.url("/")));
+    say(&format!(
+        "The riverside warehouse has two couriers and no shoppers. Watch it at {}",
+        pod.url("/")
+    ));
     expect(0, 199);
     say("A crowd of ten fills its carts, and the price rises.");
     let crowd: Vec<_> = (0..10).map(|number| format!("crowd-{number}")).collect();
@@ -101,7 +133,10 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
     shop("waiting-3", 349);
     cart_process.signal(Signal::SIGKILL);
     cart_process.wait();
-    assert_eq!(Sql::connect(&server.url()).run("SELECT cart_id FROM cart.outbox"), ["waiting-3"]);
+    assert_eq!(
+        Sql::connect(&server.url()).run("SELECT cart_id FROM cart.outbox"),
+        ["waiting-3"]
+    );
     say("Both come back, and nothing is lost.");
     broker.resume();
     let _cart_process = start_cart();
@@ -123,8 +158,13 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
     pod.process.wait();
     pod = replica.launch_on(pod.port);
     shop("waiting-4", 499);
-    until("the newcomer is told", || told().iter().all(|told| told.contains("waiting-4")));
+    until("the newcomer is told", || {
+        told().iter().all(|told| told.contains("waiting-4"))
+    });
     assert_eq!(told(), [(); 2].map(|()| format!("{waiting}, waiting-4 499>199")));
-    assert_eq!(pod.fresh("/count/by-warehouse?warehouse_id=riverside").json()["sum"]["total_cents"], 4 * 498);
+    assert_eq!(
+        pod.fresh("/count/by-warehouse?warehouse_id=riverside").json()["sum"]["total_cents"],
+        4 * 498
+    );
     println!("  order-help: waiting-4 499>199");
 }

@@ -30,17 +30,31 @@ fn certificates() -> TempDir {
 #[track_caller]
 fn assert_cannot_connect(replica: &Replica, cause: &str) {
     let pod = replica.launch();
-    eventually(|| Some(pod.process.output()).filter(|log| !log.contains(cause)).map_or(Ok(()), Err));
+    eventually(|| {
+        Some(pod.process.output())
+            .filter(|log| !log.contains(cause))
+            .map_or(Ok(()), Err)
+    });
     assert_eq!(pod.get("/readyz").status, 503);
-    let shown = [pod.process.output(), pod.get("/status.json").text(), pod.get("/readyz").text()].concat();
+    let shown = [
+        pod.process.output(),
+        pod.get("/status.json").text(),
+        pod.get("/readyz").text(),
+    ]
+    .concat();
     assert!(!shown.contains("s3cr"), "{shown}");
 }
 
 #[test]
 fn postgres_urls_mean_what_they_mean_in_libpq_for_a_role_that_owns_only_its_schema() {
-    let (certificates, server) = (certificates(), cart_replica::demo::PrivatePostgres::create(port()).unwrap());
-    let (data, owner) =
-        (server.folder().join("data"), std::os::unix::fs::MetadataExt::uid(&server.folder().metadata().unwrap()));
+    let (certificates, server) = (
+        certificates(),
+        cart_replica::demo::PrivatePostgres::create(port()).unwrap(),
+    );
+    let (data, owner) = (
+        server.folder().join("data"),
+        std::os::unix::fs::MetadataExt::uid(&server.folder().metadata().unwrap()),
+    );
     for (from, to) in [("server.pem", "server.crt"), ("server.key", "server.key")] {
         std::fs::copy(certificates.path().join(from), data.join(to)).unwrap();
         std::os::unix::fs::chown(data.join(to), Some(owner), None).unwrap();
@@ -61,22 +75,43 @@ fn postgres_urls_mean_what_they_mean_in_libpq_for_a_role_that_owns_only_its_sche
 
     let url = |host: &str, query: &str| {
         let query = query.replace("DIR", certificates.path().to_str().unwrap());
-        format!("postgresql://shop:s3cr%3Aet%2Fw%40rd@{host}:{}/postgres?{query}", server.port)
+        format!(
+            "postgresql://shop:s3cr%3Aet%2Fw%40rd@{host}:{}/postgres?{query}",
+            server.port
+        )
     };
     let cases = [
-        ("localhost", "sslmode=verify-full&sslrootcert=DIR/ca.pem&channel_binding=require", None),
+        (
+            "localhost",
+            "sslmode=verify-full&sslrootcert=DIR/ca.pem&channel_binding=require",
+            None,
+        ),
         ("127.0.0.1", "sslmode=verify-ca&sslrootcert=DIR/ca.pem", None),
         ("127.0.0.1", "sslmode=require", None),
         ("127.0.0.1", "sslmode=allow", None),
         ("127.0.0.1", "", None),
-        ("127.0.0.1", "sslmode=verify-full&sslrootcert=DIR/ca.pem", Some("mismatch")),
-        ("localhost", "sslmode=verify-ca&sslrootcert=DIR/other.pem", Some("certificate verify failed")),
-        ("localhost", "sslmode=require&sslrootcert=DIR/other.pem", Some("certificate verify failed")),
+        (
+            "127.0.0.1",
+            "sslmode=verify-full&sslrootcert=DIR/ca.pem",
+            Some("mismatch"),
+        ),
+        (
+            "localhost",
+            "sslmode=verify-ca&sslrootcert=DIR/other.pem",
+            Some("certificate verify failed"),
+        ),
+        (
+            "localhost",
+            "sslmode=require&sslrootcert=DIR/other.pem",
+            Some("certificate verify failed"),
+        ),
         ("localhost", "sslmode=disable", Some("no encryption")),
     ];
     for (version, (host, query, cause)) in (1..).zip(cases) {
-        let libpq =
-            Finished::of(Command::new("psql").args(["--no-psqlrc", &url(host, query), "--command", "SELECT"]), b"");
+        let libpq = Finished::of(
+            Command::new("psql").args(["--no-psqlrc", &url(host, query), "--command", "SELECT"]),
+            b"",
+        );
         assert_eq!(libpq.code == 0, cause.is_none(), "{query}: {libpq:?}");
         replica.set("POSTGRES__URL", &url(host, query));
         if let Some(cause) = cause {
@@ -98,7 +133,10 @@ fn postgres_urls_mean_what_they_mean_in_libpq_for_a_role_that_owns_only_its_sche
     );
     for query in ["sslmode=verify-full", "sslmode=verify-ca&sslrootcert=DIR/none.pem"] {
         let refused = replica.set("POSTGRES__URL", &url("localhost", query)).run(&["serve"]);
-        assert!(refused.code == 2 && refused.stderr.contains("sslrootcert"), "{refused:?}");
+        assert!(
+            refused.code == 2 && refused.stderr.contains("sslrootcert"),
+            "{refused:?}"
+        );
     }
 }
 
@@ -121,16 +159,28 @@ fn kafka_is_read_with_scram_over_tls_and_a_wrong_password_or_certificate_is_name
     topic.publish([message("c1", 1, "w1")]);
 
     let settings = "log.level = 'debug'\n[kafka.properties]\nsecurity.protocol = 'SASL_SSL'\nsasl.mechanism = 'SCRAM-SHA-512'\nsasl.username = 'shop'";
-    let mut replica = Replica::on(&postgres::shared_url(), Some(topic), &settings.replace("'debug'", "'info'"));
-    replica.set("KAFKA__BROKERS", &format!("localhost:{secure}")).set("KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD);
+    let mut replica = Replica::on(
+        &postgres::shared_url(),
+        Some(topic),
+        &settings.replace("'debug'", "'info'"),
+    );
+    replica
+        .set("KAFKA__BROKERS", &format!("localhost:{secure}"))
+        .set("KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD);
     assert_cannot_connect(
         replica.set("KAFKA__PROPERTIES__SSL_CA_LOCATION", &format!("{folder}/other.pem")),
         "certificate verify failed",
     );
     replica.set("KAFKA__PROPERTIES__SSL_CA_LOCATION", &format!("{folder}/ca.pem"));
-    assert_cannot_connect(replica.set("KAFKA__PROPERTIES__SASL_PASSWORD", "s3cr-wrong"), "invalid credentials");
+    assert_cannot_connect(
+        replica.set("KAFKA__PROPERTIES__SASL_PASSWORD", "s3cr-wrong"),
+        "invalid credentials",
+    );
 
-    let pod = replica.configure(settings).set("KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD).pod();
+    let pod = replica
+        .configure(settings)
+        .set("KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD)
+        .pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
     assert!(!pod.process.output().contains("s3cr"));
 }

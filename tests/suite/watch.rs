@@ -25,29 +25,57 @@ fn a_stream_gives_a_snapshot_and_then_each_change_with_its_reason() {
     let replica = Replica::without_kafka("events.filter.status = ['active']");
     let [writer, pod] = replica.pods();
     let active = |cart| with(cart, r#""status":"active""#);
-    writer.post(["deleted", "filtered", "moved", "homeless"].map(|id| active(cart(id, 1, "w1"))).join("\n"));
+    writer.post(
+        ["deleted", "filtered", "moved", "homeless"]
+            .map(|id| active(cart(id, 1, "w1")))
+            .join("\n"),
+    );
     writer.post(active(cart("other", 1, "w2")));
     let mut one = Stream::open(&pod, &format!("{W1}&max_staleness=0s"));
     let mut all = Stream::open(&pod, "/watch/by-warehouse");
-    assert_eq!(one.change(), ("snapshot".to_owned(), pod.get("/get/by-warehouse?warehouse_id=w1").json()));
-    assert_eq!([(); 3].map(|()| brief(all.change())), ["snapshot w1 4", "snapshot w2 1", "synced"]);
+    assert_eq!(
+        one.change(),
+        (
+            "snapshot".to_owned(),
+            pod.get("/get/by-warehouse?warehouse_id=w1").json()
+        )
+    );
+    assert_eq!(
+        [(); 3].map(|()| brief(all.change())),
+        ["snapshot w1 4", "snapshot w2 1", "synced"]
+    );
 
     let steps = [
-        (deleted("deleted", 2), "remove deleted deleted", "remove deleted deleted"),
-        (with(cart("filtered", 2, "w1"), r#""status":"paid""#), "remove filtered filtered", "remove filtered filtered"),
+        (
+            deleted("deleted", 2),
+            "remove deleted deleted",
+            "remove deleted deleted",
+        ),
+        (
+            with(cart("filtered", 2, "w1"), r#""status":"paid""#),
+            "remove filtered filtered",
+            "remove filtered filtered",
+        ),
         (active(cart("moved", 2, "w2")), "remove moved moved", "upsert moved w2"),
         (
             active(cart("homeless", 2, "w1").replace(r#""w1""#, "null")),
             "remove homeless moved",
             "remove homeless moved",
         ),
-        (active(cart_at("old", 1, "w1", Time::system() - seconds(7200 - 8))), "upsert old w1", "upsert old w1"),
+        (
+            active(cart_at("old", 1, "w1", Time::system() - seconds(7200 - 8))),
+            "upsert old w1",
+            "upsert old w1",
+        ),
     ];
     for (event, in_one, in_all) in steps {
         writer.post(event);
         assert_eq!([brief(one.change()), brief(all.change())], [in_one, in_all]);
     }
-    assert_eq!([one.change().1, all.change().1], [(); 2].map(|()| json!({"cart_id": "old", "reason": "expired"})));
+    assert_eq!(
+        [one.change().1, all.change().1],
+        [(); 2].map(|()| json!({"cart_id": "old", "reason": "expired"}))
+    );
 }
 
 #[test]
@@ -61,8 +89,14 @@ fn a_progress_event_comes_after_every_change_that_it_covers() {
         let covering = |(name, data): &(String, Value)| {
             name == "progress" && parse_time(data["as_of"].as_str().unwrap()) > acknowledged
         };
-        stream.by_ref().take_while(|event| !covering(event)).for_each(|(name, data)| mirror.apply(&name, data));
-        assert_eq!(mirror.carts.values().filter(|cart| cart["version"] == version).count(), 500);
+        stream
+            .by_ref()
+            .take_while(|event| !covering(event))
+            .for_each(|(name, data)| mirror.apply(&name, data));
+        assert_eq!(
+            mirror.carts.values().filter(|cart| cart["version"] == version).count(),
+            500
+        );
     }
 }
 
@@ -75,7 +109,9 @@ fn connect(pod: &Pod) -> TcpStream {
 
 #[test]
 fn a_thousand_watchers_all_hear_of_a_change() {
-    getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard)).unwrap();
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
+        .unwrap();
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
     let sockets: Vec<_> = (0..1000).map(|_| connect(&pod)).collect();
@@ -109,5 +145,8 @@ fn a_watcher_that_stops_reading_is_dropped_and_delays_nobody() {
         assert!(length > 0);
         received.extend(&chunk[..length]);
     }
-    assert!(received.len() + (2 << 20) < version as usize * 200_000, "what it had not read should be thrown away");
+    assert!(
+        received.len() + (2 << 20) < version as usize * 200_000,
+        "what it had not read should be thrown away"
+    );
 }

@@ -38,7 +38,13 @@ impl Broker {
         let cleaner = Tether::new(r#"sleep 0.3; rm -rf "$1""#, &[folder.as_os_str()]).unwrap();
         // A broker that was killed must wait out its own session before it can register again.
         let quick = ["broker.session.timeout.ms=3000", "broker.heartbeat.interval.ms=500"].map(String::from);
-        let mut broker = Self { process: None, port, folder, settings: [&quick, settings].concat(), _cleaner: cleaner };
+        let mut broker = Self {
+            process: None,
+            port,
+            folder,
+            settings: [&quick, settings].concat(),
+            _cleaner: cleaner,
+        };
         broker.resume();
         broker
     }
@@ -55,7 +61,10 @@ impl Broker {
     /// Starts it on the data that it had.
     pub fn resume(&mut self) {
         let mut command = Command::new(format!("{ROOT}/scripts/kafka"));
-        command.args(["--port", &self.port.to_string(), "--dir"]).arg(&self.folder).args(&self.settings);
+        command
+            .args(["--port", &self.port.to_string(), "--dir"])
+            .arg(&self.folder)
+            .args(&self.settings);
         let mut process = Process::start(&mut command);
         until("the broker listens", || {
             assert_eq!(process.exit_status(), None);
@@ -65,7 +74,11 @@ impl Broker {
     }
 
     pub fn pid(&self) -> u32 {
-        std::fs::read_to_string(self.folder.join("pid")).unwrap().trim().parse().unwrap()
+        std::fs::read_to_string(self.folder.join("pid"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -84,15 +97,24 @@ pub struct Message {
 
 impl Message {
     pub fn new(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
-        Self { value: Some(value.as_ref().to_vec()), ..Self::null(key) }
+        Self {
+            value: Some(value.as_ref().to_vec()),
+            ..Self::null(key)
+        }
     }
 
     pub fn null(key: impl AsRef<[u8]>) -> Self {
-        Self { key: Some(key.as_ref().to_vec()), ..Self::default() }
+        Self {
+            key: Some(key.as_ref().to_vec()),
+            ..Self::default()
+        }
     }
 
     pub fn on(self, partition: i32) -> Self {
-        Self { partition: Some(partition), ..self }
+        Self {
+            partition: Some(partition),
+            ..self
+        }
     }
 }
 
@@ -115,7 +137,12 @@ impl Topic {
     /// Only a name, until it is created.
     pub fn named(brokers: &str) -> Self {
         let admin = ClientConfig::new().set("bootstrap.servers", brokers).create().unwrap();
-        Self { name: unique_name(), brokers: brokers.to_owned(), admin, producer: None.into() }
+        Self {
+            name: unique_name(),
+            brokers: brokers.to_owned(),
+            admin,
+            producer: None.into(),
+        }
     }
 
     pub fn new(brokers: &str, partitions: i32) -> Self {
@@ -143,7 +170,10 @@ impl Topic {
     }
 
     pub fn delete(&self) {
-        block_on(self.admin.delete_topics(&[&self.name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin.delete_topics(&[&self.name], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub fn grow(&self, partitions: i32) {
@@ -157,7 +187,9 @@ impl Topic {
     /// Does to a partition what retention would.
     pub fn expire_before(&self, partition: i32, offset: i64) {
         let mut offsets = TopicPartitionList::new();
-        offsets.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap();
+        offsets
+            .add_partition_offset(&self.name, partition, Offset::Offset(offset))
+            .unwrap();
         block_on(self.admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
     }
 
@@ -173,14 +205,20 @@ impl Topic {
             ("topic.metadata.refresh.interval.ms", "1000"),
             ("metadata.max.age.ms", "60000"),
         ];
-        let config: ClientConfig =
-            usual.iter().chain(properties).map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let config: ClientConfig = usual
+            .iter()
+            .chain(properties)
+            .map(|&(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
         config.create().unwrap()
     }
 
     /// A producer in a transaction that it has just begun.
     pub fn transaction(&self) -> FutureProducer {
-        let producer = self.producer(&[("transactional.id", &unique_name()), ("transaction.timeout.ms", "300000")]);
+        let producer = self.producer(&[
+            ("transactional.id", &unique_name()),
+            ("transaction.timeout.ms", "300000"),
+        ]);
         producer.init_transactions(PATIENCE).unwrap();
         producer.begin_transaction().unwrap();
         producer
@@ -188,7 +226,12 @@ impl Topic {
 
     /// Resolves once the broker has acknowledged the message.
     pub fn enqueue(&self, producer: &FutureProducer, message: &Message) -> impl Future<Output = ()> + use<> {
-        let Message { partition, key, value, millis } = message;
+        let Message {
+            partition,
+            key,
+            value,
+            millis,
+        } = message;
         let record = FutureRecord {
             partition: *partition,
             key: key.as_ref(),
@@ -201,7 +244,10 @@ impl Topic {
     }
 
     pub fn publish_with(&self, producer: &FutureProducer, messages: impl IntoIterator<Item = Message>) {
-        let deliveries: Vec<_> = messages.into_iter().map(|message| self.enqueue(producer, &message)).collect();
+        let deliveries: Vec<_> = messages
+            .into_iter()
+            .map(|message| self.enqueue(producer, &message))
+            .collect();
         block_on(async { tokio::time::timeout(2 * PATIENCE, join_all(deliveries)).await }).unwrap();
     }
 

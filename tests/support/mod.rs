@@ -26,7 +26,10 @@ pub fn port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(..6000)));
     loop {
         let port = 20_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 6000 * 2;
-        if [port, port + 1].iter().all(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()) {
+        if [port, port + 1]
+            .iter()
+            .all(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        {
             return port;
         }
     }

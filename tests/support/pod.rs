@@ -44,9 +44,14 @@ impl Replica {
             environment: BTreeMap::new(),
             folder,
         };
-        replica.configure(settings).set("POSTGRES__URL", url).set("POSTGRES__SCHEMA", &schema);
+        replica
+            .configure(settings)
+            .set("POSTGRES__URL", url)
+            .set("POSTGRES__SCHEMA", &schema);
         if let Some(topic) = topic {
-            replica.set("KAFKA__BROKERS", &topic.brokers).set("KAFKA__TOPIC", &topic.name);
+            replica
+                .set("KAFKA__BROKERS", &topic.brokers)
+                .set("KAFKA__TOPIC", &topic.name);
         }
         replica
     }
@@ -56,7 +61,11 @@ impl Replica {
     }
 
     pub fn with_kafka(partitions: i32, settings: &str) -> Self {
-        Self::on(&shared_url(), Some(Topic::new(&shared_brokers(), partitions).into()), settings)
+        Self::on(
+            &shared_url(),
+            Some(Topic::new(&shared_brokers(), partitions).into()),
+            settings,
+        )
     }
 
     /// Replaces the settings file, for processes started from now on.
@@ -67,7 +76,8 @@ impl Replica {
 
     /// Sets `CART_REPLICA_{name}` for processes started from now on.
     pub fn set(&mut self, name: &str, value: &str) -> &mut Self {
-        self.environment.insert(format!("CART_REPLICA_{name}"), value.to_owned());
+        self.environment
+            .insert(format!("CART_REPLICA_{name}"), value.to_owned());
         self
     }
 
@@ -92,7 +102,11 @@ impl Replica {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(arguments).arg("--config").arg(self.folder.path().join("settings.toml")).envs(&self.environment);
+        command
+            .args(arguments)
+            .arg("--config")
+            .arg(self.folder.path().join("settings.toml"))
+            .envs(&self.environment);
         command
     }
 
@@ -110,7 +124,11 @@ impl Replica {
         command
             .env("CART_REPLICA_HTTP__LISTEN", format!("127.0.0.1:{port}"))
             .env("CART_REPLICA_SABOTAGE", sabotage.path());
-        Pod { process: Process::start(&mut command), client: Client::at(port), sabotage }
+        Pod {
+            process: Process::start(&mut command),
+            client: Client::at(port),
+            sabotage,
+        }
     }
 
     /// A pod that may not be listening yet.
@@ -150,9 +168,16 @@ impl Finished {
     pub fn of(command: &mut Command, input: &[u8]) -> Self {
         let mut stdin = tempfile::tempfile().unwrap();
         stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
-        let output = command.stdin(stdin).output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let output = command
+            .stdin(stdin)
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
@@ -168,7 +193,10 @@ impl Finished {
 
     #[track_caller]
     pub fn lines(self) -> Vec<Value> {
-        self.success().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.success()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -218,7 +246,10 @@ impl Reply {
                 body: response.bytes()?.into(),
             })
         });
-        reply.unwrap_or_else(|error| Self { body: format!("{error:?}").into(), ..Self::default() })
+        reply.unwrap_or_else(|error| Self {
+            body: format!("{error:?}").into(),
+            ..Self::default()
+        })
     }
 
     pub fn text(&self) -> String {
@@ -235,16 +266,27 @@ impl Reply {
     }
 
     pub fn having(self, status: u16) -> Result<Self, String> {
-        if self.status == status { Ok(self) } else { Err(format!("{} {}", self.status, self.text())) }
+        if self.status == status {
+            Ok(self)
+        } else {
+            Err(format!("{} {}", self.status, self.text()))
+        }
     }
 }
 
 impl Client {
     pub fn at(port: u16) -> Self {
         static HTTP: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
-            reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().unwrap()
+            reqwest::blocking::Client::builder()
+                .no_proxy()
+                .timeout(Duration::from_secs(60))
+                .build()
+                .unwrap()
         });
-        Self { port, http: HTTP.clone() }
+        Self {
+            port,
+            http: HTTP.clone(),
+        }
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -260,7 +302,11 @@ impl Client {
     }
 
     pub fn try_post(&self, events: impl Into<Vec<u8>>) -> Reply {
-        Reply::to(self.request("POST", "/events").header("content-type", "application/x-ndjson").body(events.into()))
+        Reply::to(
+            self.request("POST", "/events")
+                .header("content-type", "application/x-ndjson")
+                .body(events.into()),
+        )
     }
 
     #[track_caller]
@@ -282,7 +328,9 @@ impl Client {
     /// The ids of a warehouse's carts, each with its version: `c1@7`.
     #[track_caller]
     pub fn carts_in(&self, warehouse: &str) -> Vec<String> {
-        let answer = self.fresh(&format!("/get/by-warehouse?warehouse_id={warehouse}")).json();
+        let answer = self
+            .fresh(&format!("/get/by-warehouse?warehouse_id={warehouse}"))
+            .json();
         answer["carts"]
             .as_array()
             .unwrap()
@@ -299,7 +347,10 @@ impl Client {
     /// `series` is written as in the exposition, without the prefix.
     #[track_caller]
     pub fn metric(&self, series: &str) -> f64 {
-        let (text, start) = (eventually(|| self.get("/metrics").having(200)).text(), format!("cart_replica_{series} "));
+        let (text, start) = (
+            eventually(|| self.get("/metrics").having(200)).text(),
+            format!("cart_replica_{series} "),
+        );
         text.lines()
             .find_map(|line| line.strip_prefix(&start))
             .unwrap_or_else(|| panic!("no {series}"))

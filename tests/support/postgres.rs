@@ -22,13 +22,17 @@ pub fn start(settings: &str) -> PrivatePostgres {
 }
 
 pub fn configure(server: &PrivatePostgres, settings: &str) {
-    let file = std::fs::File::options().append(true).open(server.folder().join("data/postgresql.conf"));
+    let file = std::fs::File::options()
+        .append(true)
+        .open(server.folder().join("data/postgresql.conf"));
     writeln!(file.unwrap(), "{settings}").unwrap();
 }
 
 /// For reaching the server through whatever listens on `port`.
 pub fn url_on(server: &PrivatePostgres, port: u16) -> String {
-    server.url().replace(&format!(":{}/", server.port), &format!(":{port}/"))
+    server
+        .url()
+        .replace(&format!(":{}/", server.port), &format!(":{port}/"))
 }
 
 pub async fn client(url: &str) -> Result<Client, tokio_postgres::Error> {
@@ -54,7 +58,10 @@ impl Sql {
             SimpleQueryMessage::Row(row) => Some(row.get(0).unwrap_or("").to_owned()),
             _ => None,
         };
-        Ok(block_on(self.0.simple_query(sql))?.into_iter().filter_map(first).collect())
+        Ok(block_on(self.0.simple_query(sql))?
+            .into_iter()
+            .filter_map(first)
+            .collect())
     }
 
     #[track_caller]

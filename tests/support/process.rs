@@ -21,7 +21,12 @@ impl Process {
         let output = NamedTempFile::new().unwrap();
         let tether = Tether::new(r#"rm -f "$1"; kill -KILL 0"#, &[output.path().as_os_str()]).unwrap();
         let file = || output.as_file().try_clone().unwrap();
-        let child = command.process_group(tether.group()).stdin(Stdio::null()).stdout(file()).stderr(file()).spawn();
+        let child = command
+            .process_group(tether.group())
+            .stdin(Stdio::null())
+            .stdout(file())
+            .stderr(file())
+            .spawn();
         Self {
             child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")),
             output,
@@ -63,7 +68,11 @@ impl Drop for Process {
         if std::thread::panicking() {
             let output = self.output();
             let lines: Vec<_> = output.lines().collect();
-            eprintln!("--- process {} ---\n{}", self.pid(), lines[lines.len().saturating_sub(30)..].join("\n"));
+            eprintln!(
+                "--- process {} ---\n{}",
+                self.pid(),
+                lines[lines.len().saturating_sub(30)..].join("\n")
+            );
         }
         self.tether = None;
         _ = self.child.wait();

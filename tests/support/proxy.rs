@@ -31,15 +31,28 @@ pub struct Proxy {
 impl Proxy {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let state = Arc::new(State { target: target.into(), allowance: i64::MAX.into(), ..State::default() });
-        let proxy = Self { port: listener.local_addr().unwrap().port(), state: state.clone() };
+        let state = Arc::new(State {
+            target: target.into(),
+            allowance: i64::MAX.into(),
+            ..State::default()
+        });
+        let proxy = Self {
+            port: listener.local_addr().unwrap().port(),
+            state: state.clone(),
+        };
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !state.closed.load(SeqCst)) {
-                let Ok(server) = TcpStream::connect(("127.0.0.1", state.target.load(SeqCst))) else { continue };
+                let Ok(server) = TcpStream::connect(("127.0.0.1", state.target.load(SeqCst))) else {
+                    continue;
+                };
                 let dead = Arc::new(AtomicBool::new(false));
                 for (from, to) in [(&client, &server), (&server, &client)] {
-                    let (from, to, state, dead) =
-                        (from.try_clone().unwrap(), to.try_clone().unwrap(), state.clone(), dead.clone());
+                    let (from, to, state, dead) = (
+                        from.try_clone().unwrap(),
+                        to.try_clone().unwrap(),
+                        state.clone(),
+                        dead.clone(),
+                    );
                     thread::spawn(move || pump(from, to, &state, &dead));
                 }
             }
@@ -91,7 +104,11 @@ fn pump(mut from: TcpStream, mut to: TcpStream, state: &State, dead: &AtomicBool
 impl Drop for Proxy {
     fn drop(&mut self) {
         self.state.closed.store(true, SeqCst);
-        self.state.abandoned.lock().iter().for_each(|stream| _ = stream.shutdown(Shutdown::Both));
+        self.state
+            .abandoned
+            .lock()
+            .iter()
+            .for_each(|stream| _ = stream.shutdown(Shutdown::Both));
         _ = TcpStream::connect(("127.0.0.1", self.port));
     }
 }

@@ -20,18 +20,26 @@ impl Browser {
     pub fn start() -> Self {
         let (driver, scratch) = (Client::at(port()), tempfile::tempdir().unwrap());
         let process = Process::start(
-            Command::new("chromedriver").arg(format!("--port={}", driver.port)).env("TMPDIR", scratch.path()),
+            Command::new("chromedriver")
+                .arg(format!("--port={}", driver.port))
+                .env("TMPDIR", scratch.path()),
         );
         eventually(|| driver.get("/status").having(200));
         let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
         let mut arguments: Vec<_> = quiet
             .split(' ')
-            .chain(["--hide-scrollbars", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+            .chain([
+                "--hide-scrollbars",
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ])
             .collect();
         // Chromium's sandbox refuses to run as root.
         arguments.extend(nix::unistd::Uid::effective().is_root().then_some("--no-sandbox"));
         let wanted = json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": arguments}}}});
-        let created = Reply::to(driver.request("POST", "/session").json(&wanted)).having(200).unwrap().json();
+        let created = Reply::to(driver.request("POST", "/session").json(&wanted))
+            .having(200)
+            .unwrap()
+            .json();
         Self {
             driver,
             session: created["value"]["sessionId"].as_str().unwrap().to_owned(),
@@ -41,7 +49,10 @@ impl Browser {
     }
 
     fn command(&self, path: &str, body: &Value) -> Value {
-        let request = self.driver.request("POST", &format!("/session/{}/{path}", self.session)).json(body);
+        let request = self
+            .driver
+            .request("POST", &format!("/session/{}/{path}", self.session))
+            .json(body);
         Reply::to(request).having(200).unwrap().json()["value"].take()
     }
 
@@ -54,7 +65,10 @@ impl Browser {
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.command("execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
+        self.command(
+            "execute/sync",
+            &json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     /// Types into a field, and presses Enter.
@@ -62,7 +76,10 @@ impl Browser {
         let found = self.command("element", &json!({"using": "css selector", "value": selector}));
         let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("element/{element}/clear"), &json!({}));
-        self.command(&format!("element/{element}/value"), &json!({"text": format!("{text}\u{e007}")}));
+        self.command(
+            &format!("element/{element}/value"),
+            &json!({"text": format!("{text}\u{e007}")}),
+        );
     }
 
     /// Waits until the element is visible and has all of the words.
@@ -72,7 +89,11 @@ impl Browser {
             let text = self.evaluate(&format!(
                 "(e => e.checkVisibility() ? e.innerText : '')(document.querySelector('{selector}'))"
             ));
-            if words.iter().all(|word| text.as_str().unwrap().contains(word)) { Ok(()) } else { Err(text) }
+            if words.iter().all(|word| text.as_str().unwrap().contains(word)) {
+                Ok(())
+            } else {
+                Err(text)
+            }
         });
     }
 
@@ -91,7 +112,9 @@ impl Browser {
     pub fn screenshot(&self, name: &str) {
         let picture = self.devtools("Page.captureScreenshot", &json!({}));
         std::fs::create_dir_all(format!("{ROOT}/target/screenshots")).unwrap();
-        let bytes = base64::prelude::BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
+        let bytes = base64::prelude::BASE64_STANDARD
+            .decode(picture["data"].as_str().unwrap())
+            .unwrap();
         std::fs::write(format!("{ROOT}/target/screenshots/{name}.png"), bytes).unwrap();
     }
 }

@@ -41,20 +41,31 @@ struct History {
 impl History {
     fn extend(&mut self, rng: &mut Rng) -> usize {
         let (version, warehouse) = (self.steps.len(), WAREHOUSES[rng.usize(..WAREHOUSES.len())]);
-        let stays = self.steps[version - 1].warehouse.filter(|_| rng.u8(..4) > 0).unwrap_or(warehouse);
+        let stays = self.steps[version - 1]
+            .warehouse
+            .filter(|_| rng.u8(..4) > 0)
+            .unwrap_or(warehouse);
         let (json, warehouse) = match rng.u8(..10) {
             0 if self.partition.is_some() => (None, None),
             0 | 1 => (Some(deleted(&self.id, version as i64)), None),
             _ => (Some(cart(&self.id, version as i64, stays)), Some(stays)),
         };
-        self.steps.push(Step { json, warehouse, acknowledged: None });
+        self.steps.push(Step {
+            json,
+            warehouse,
+            acknowledged: None,
+        });
         version
     }
 
     /// A new step, or now and then an old state again, as a producer's retry would send it.
     fn next_to_send(&mut self, rng: &mut Rng) -> (usize, Option<String>) {
         let old = rng.usize(..self.steps.len());
-        let step = if rng.u8(..5) == 0 && self.steps[old].json.is_some() { old } else { self.extend(rng) };
+        let step = if rng.u8(..5) == 0 && self.steps[old].json.is_some() {
+            old
+        } else {
+            self.extend(rng)
+        };
         (step, self.steps[step].json.clone())
     }
 }
@@ -74,21 +85,35 @@ impl Record {
     fn add_carts(&self, partition: Option<i32>) {
         let mut carts = self.carts.lock();
         for number in carts.len()..carts.len() + 20 {
-            let before = Step { json: None, warehouse: None, acknowledged: Some(Time::MIN) };
-            carts.push(History { id: format!("c{number}"), partition, steps: vec![before] });
+            let before = Step {
+                json: None,
+                warehouse: None,
+                acknowledged: Some(Time::MIN),
+            };
+            carts.push(History {
+                id: format!("c{number}"),
+                partition,
+                steps: vec![before],
+            });
         }
     }
 
     fn acknowledge(&self, cart: usize, step: usize) {
-        self.carts.lock()[cart].steps[step].acknowledged.get_or_insert_with(Time::system);
+        self.carts.lock()[cart].steps[step]
+            .acknowledged
+            .get_or_insert_with(Time::system);
         self.events.fetch_add(1, SeqCst);
     }
 
     /// Holds a warehouse's answer to the record. `floors` are the steps that this pod has shown.
     fn check(&self, warehouse: &str, reply: &Reply, floors: &mut HashMap<usize, usize>, posts_count: bool) {
         let (answer, as_of) = (reply.json(), as_of(reply));
-        let mut shown: HashMap<_, _> =
-            answer["carts"].as_array().unwrap().iter().map(|cart| (cart["cart_id"].as_str().unwrap(), cart)).collect();
+        let mut shown: HashMap<_, _> = answer["carts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|cart| (cart["cart_id"].as_str().unwrap(), cart))
+            .collect();
         for (number, History { id, partition, steps }) in self.carts.lock().iter().enumerate() {
             let counts = partition.is_some() || posts_count;
             let promised = steps
@@ -131,7 +156,10 @@ impl Load {
     /// `pods` are addresses, at which pods may come and go.
     pub fn start(topic: Arc<Topic>, partitions: i32, pods: Vec<Client>, seed: u64) -> Self {
         let record = Arc::new(Record::default());
-        (0..partitions).map(Some).chain([None]).for_each(|partition| record.add_carts(partition));
+        (0..partitions)
+            .map(Some)
+            .chain([None])
+            .for_each(|partition| record.add_carts(partition));
         let (for_kafka, for_post, targets) = (record.clone(), record.clone(), pods.clone());
         let writers = vec![
             thread::spawn(move || publish(&for_kafka, &topic, Rng::with_seed(seed))),
@@ -141,7 +169,12 @@ impl Load {
             let (record, pod) = (record.clone(), pod.clone());
             thread::spawn(move || read(&record, &pod))
         };
-        Self { readers: pods.iter().map(reader).collect(), record, pods, writers }
+        Self {
+            readers: pods.iter().map(reader).collect(),
+            record,
+            pods,
+            writers,
+        }
     }
 
     pub fn use_partition(&self, partition: i32) {
@@ -163,7 +196,10 @@ impl Load {
     }
 
     pub fn assert_unbroken(&self) {
-        assert!(!self.readers.iter().any(JoinHandle::is_finished), "a reader found a broken promise");
+        assert!(
+            !self.readers.iter().any(JoinHandle::is_finished),
+            "a reader found a broken promise"
+        );
     }
 
     pub fn begin_rewind(&self) {
@@ -185,10 +221,28 @@ impl Load {
     pub fn finish(&mut self) {
         self.record.stop_writing.store(true, SeqCst);
         self.writers.drain(..).for_each(|writer| writer.join().unwrap());
-        assert!(self.record.carts.lock().iter().flat_map(|cart| &cart.steps).all(|step| step.acknowledged.is_some()));
-        for (pod, warehouse) in self.pods.iter().flat_map(|pod| WAREHOUSES.map(|warehouse| (pod, warehouse))) {
+        assert!(
+            self.record
+                .carts
+                .lock()
+                .iter()
+                .flat_map(|cart| &cart.steps)
+                .all(|step| step.acknowledged.is_some())
+        );
+        for (pod, warehouse) in self
+            .pods
+            .iter()
+            .flat_map(|pod| WAREHOUSES.map(|warehouse| (pod, warehouse)))
+        {
             let reply = pod.fresh(&format!("/get/by-warehouse?warehouse_id={warehouse}"));
-            let mut last = self.record.carts.lock().iter().map(|cart| cart.steps.len() - 1).enumerate().collect();
+            let mut last = self
+                .record
+                .carts
+                .lock()
+                .iter()
+                .map(|cart| cart.steps.len() - 1)
+                .enumerate()
+                .collect();
             self.record.check(warehouse, &reply, &mut last, true);
         }
         self.record.stop_reading.store(true, SeqCst);
@@ -207,13 +261,19 @@ impl Drop for Load {
 fn pick(record: &Record, rng: &mut Rng, by_kafka: bool) -> (usize, usize, Message) {
     let mut carts = record.carts.lock();
     let number = rng
-        .choice(Vec::from_iter((0..carts.len()).filter(|&number| carts[number].partition.is_some() == by_kafka)))
+        .choice(Vec::from_iter(
+            (0..carts.len()).filter(|&number| carts[number].partition.is_some() == by_kafka),
+        ))
         .unwrap();
     let (step, json) = carts[number].next_to_send(rng);
     (
         number,
         step,
-        Message { partition: carts[number].partition, value: json.map(Into::into), ..Message::null(&carts[number].id) },
+        Message {
+            partition: carts[number].partition,
+            value: json.map(Into::into),
+            ..Message::null(&carts[number].id)
+        },
     )
 }
 
@@ -243,7 +303,9 @@ fn post(record: &Record, pods: &[Client], mut rng: Rng) {
     while !record.stop_writing.load(SeqCst) {
         let (cart, step, message) = pick(record, &mut rng, false);
         let attempt = |pod: &Client| {
-            pod.request("POST", "/events").header("content-type", "application/json").timeout(seconds(2))
+            pod.request("POST", "/events")
+                .header("content-type", "application/json")
+                .timeout(seconds(2))
         };
         while Reply::to(attempt(&pods[rng.usize(..pods.len())]).body(message.value.clone().unwrap())).status != 202 {
             if record.stop_reading.load(SeqCst) {
@@ -261,8 +323,10 @@ fn read(record: &Record, pod: &Client) {
     for turn in (0..).take_while(|_| !record.stop_reading.load(SeqCst)) {
         thread::sleep(Duration::from_millis(80));
         let (warehouse, before) = (WAREHOUSES[turn % WAREHOUSES.len()], record.rewinds.load(SeqCst));
-        let reply =
-            Reply::to(pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}")).timeout(seconds(2)));
+        let reply = Reply::to(
+            pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}"))
+                .timeout(seconds(2)),
+        );
         // A pod that wakes from a freeze times out the requests that it had begun to read.
         assert!([0, 200, 408, 503].contains(&reply.status), "{reply:?}");
         let steady = before % 2 == 0 && record.rewinds.load(SeqCst) == before;
@@ -275,8 +339,12 @@ fn read(record: &Record, pod: &Client) {
         // Only a stream shows all groups at one moment.
         if turn % 25 == 0 {
             let mut mirror = Mirror::default();
-            let stream = Stream::try_open(pod, "/watch/by-warehouse", seconds(2)).into_iter().flatten();
-            stream.take_while(|(name, _)| name == "snapshot").for_each(|(name, data)| mirror.apply(&name, data));
+            let stream = Stream::try_open(pod, "/watch/by-warehouse", seconds(2))
+                .into_iter()
+                .flatten();
+            stream
+                .take_while(|(name, _)| name == "snapshot")
+                .for_each(|(name, data)| mirror.apply(&name, data));
         }
     }
 }

@@ -47,7 +47,10 @@ pub fn decoder(settings: &str) -> std::sync::Arc<Decoder> {
 
 /// An event under the default rules, as if it had been posted.
 pub fn posted(offset: i64, json: &str) -> Event {
-    decoder("").decode(Source::Post, &Record::posted(offset, json.to_owned()), Time::system()).unwrap().unwrap()
+    decoder("")
+        .decode(Source::Post, &Record::posted(offset, json.to_owned()), Time::system())
+        .unwrap()
+        .unwrap()
 }
 
 /// The product's own way into the replica's schema.
@@ -65,5 +68,8 @@ pub fn as_of(reply: &Reply) -> Time {
 
 #[track_caller]
 pub fn assert_mentions(text: &str, words: &[&str]) {
-    assert!(words.iter().all(|word| text.contains(word)), "{text:.2000} should mention {words:?}");
+    assert!(
+        words.iter().all(|word| text.contains(word)),
+        "{text:.2000} should mention {words:?}"
+    );
 }

@@ -62,7 +62,10 @@ impl Sent {
 /// Events in the order that they were sent, with few versions, so that ties and copies are common.
 pub fn history(rng: &mut Rng, prefix: &str, carts: usize, events: usize) -> Vec<Sent> {
     let start = Time::from_millis(Time::system().millis()) - seconds(600);
-    let partitions = [0, 1, 2].map(|partition| Source::Kafka { incarnation: 1, partition });
+    let partitions = [0, 1, 2].map(|partition| Source::Kafka {
+        incarnation: 1,
+        partition,
+    });
     let mut history: Vec<Sent> = Vec::new();
     for offset in 0..events as i64 {
         let (number, time) = (rng.usize(..carts), start + seconds(rng.u64(..6)));
@@ -72,12 +75,18 @@ pub fn history(rng: &mut Rng, prefix: &str, carts: usize, events: usize) -> Vec<
             1 => partitions[rng.usize(..3)],
             _ => partitions[number % 3],
         };
-        let earlier = rng.choice(Vec::from_iter(history.iter().filter(|sent| sent.id == id && sent.value().is_some())));
+        let earlier = rng.choice(Vec::from_iter(
+            history.iter().filter(|sent| sent.id == id && sent.value().is_some()),
+        ));
         let version = rng.i64(..).rem_euclid(5);
         let says = match (rng.u8(..12), earlier) {
             (0 | 1, _) if source != Source::Post => Says::Null,
             (2 | 3, Some(earlier)) => earlier.says.clone(),
-            (4, _) => Says::State { version, json: deleted(&id, version), served: None },
+            (4, _) => Says::State {
+                version,
+                json: deleted(&id, version),
+                served: None,
+            },
             (kind, _) => {
                 let (warehouse, user) = (WAREHOUSES[rng.usize(..3)], Some(rng.u8(..3)).filter(|&user| user > 0));
                 let user_json = user.map_or("null".to_owned(), |user| format!(r#"{{"id":{user}}}"#));
@@ -88,16 +97,30 @@ pub fn history(rng: &mut Rng, prefix: &str, carts: usize, events: usize) -> Vec<
                 );
                 let json = with(
                     kept.clone(),
-                    &format!(r#""status":"{}","dropped":[1]"#, if kind == 5 { "paid" } else { "active" }),
+                    &format!(
+                        r#""status":"{}","dropped":[1]"#,
+                        if kind == 5 { "paid" } else { "active" }
+                    ),
                 );
                 Says::State {
                     version,
                     json,
-                    served: (kind != 5).then_some(Served { json: kept, warehouse, user, time }),
+                    served: (kind != 5).then_some(Served {
+                        json: kept,
+                        warehouse,
+                        user,
+                        time,
+                    }),
                 }
             }
         };
-        history.push(Sent { id, source, offset, time, says });
+        history.push(Sent {
+            id,
+            source,
+            offset,
+            time,
+            says,
+        });
     }
     history
 }
@@ -128,15 +151,22 @@ pub fn model(history: &[Sent]) -> BTreeMap<String, Served> {
             }
         }
     }
-    carts.into_iter().filter_map(|(id, sources)| Some((id.to_owned(), reconcile(&sources)?))).collect()
+    carts
+        .into_iter()
+        .filter_map(|(id, sources)| Some((id.to_owned(), reconcile(&sources)?)))
+        .collect()
 }
 
 fn reconcile(sources: &BTreeMap<Source, Told>) -> Option<Served> {
     let highest = sources.values().filter_map(|told| Some(told.best.as_ref()?.0)).max()?;
-    let holders: Vec<_> =
-        sources.iter().filter(|(_, told)| told.best.as_ref().is_some_and(|best| best.0 == highest)).collect();
-    let states: Option<Vec<_>> =
-        holders.iter().map(|(_, told)| told.best.clone()?.1.filter(|_| !told.nulled)).collect();
+    let holders: Vec<_> = sources
+        .iter()
+        .filter(|(_, told)| told.best.as_ref().is_some_and(|best| best.0 == highest))
+        .collect();
+    let states: Option<Vec<_>> = holders
+        .iter()
+        .map(|(_, told)| told.best.clone()?.1.filter(|_| !told.nulled))
+        .collect();
     let winner = states?.pop()?;
     let came_another_way = |source| holders.iter().any(|&(holder, _)| holder != source);
     let outlived = sources
@@ -148,5 +178,9 @@ fn reconcile(sources: &BTreeMap<Source, Told>) -> Option<Served> {
 /// The body of `/get` for these carts.
 pub fn listing<'a>(parameter: &str, key: &str, carts: impl Iterator<Item = &'a Served>) -> String {
     let carts: Vec<_> = carts.map(|cart| cart.json.as_str()).collect();
-    format!(r#"{{"{parameter}":"{key}","count":{},"carts":[{}]}}"#, carts.len(), carts.join(","))
+    format!(
+        r#"{{"{parameter}":"{key}","count":{},"carts":[{}]}}"#,
+        carts.len(),
+        carts.join(",")
+    )
 }

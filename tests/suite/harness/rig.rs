@@ -64,14 +64,33 @@ impl Rig {
 
     fn start(broker: Option<Broker>, seed: u64) -> Self {
         let (postgres, partitions) = (postgres::start("max_connections = 200"), 4);
-        let topic = Arc::new(Topic::new(&broker.as_ref().map_or_else(shared_brokers, Broker::address), partitions));
+        let topic = Arc::new(Topic::new(
+            &broker.as_ref().map_or_else(shared_brokers, Broker::address),
+            partitions,
+        ));
         let proxy = Proxy::to(postgres.port);
         let url = proxy.url_for(&postgres);
         let replica = Replica::on(&url, Some(topic.clone()), "");
         let pods = Vec::from(replica.pods::<3>());
-        let load = Load::start(topic, partitions, pods.iter().map(|pod| pod.client.clone()).collect(), seed);
-        let rig = Self { load, pods, replica, proxy, postgres, broker, partitions, rng: Rng::with_seed(seed) };
-        until("every pod reads", || rig.pods.iter().all(|pod| pod.metric("assigned_partitions") > 0.0));
+        let load = Load::start(
+            topic,
+            partitions,
+            pods.iter().map(|pod| pod.client.clone()).collect(),
+            seed,
+        );
+        let rig = Self {
+            load,
+            pods,
+            replica,
+            proxy,
+            postgres,
+            broker,
+            partitions,
+            rng: Rng::with_seed(seed),
+        };
+        until("every pod reads", || {
+            rig.pods.iter().all(|pod| pod.metric("assigned_partitions") > 0.0)
+        });
         rig
     }
 
@@ -182,7 +201,13 @@ impl Rig {
                 standby
                     .run(
                         "pg_basebackup",
-                        &["--pgdata=data", "--checkpoint=fast", "--no-sync", "--dbname", &self.postgres.url()],
+                        &[
+                            "--pgdata=data",
+                            "--checkpoint=fast",
+                            "--no-sync",
+                            "--dbname",
+                            &self.postgres.url(),
+                        ],
                     )
                     .unwrap();
                 std::fs::write(standby.folder().join("data/standby.signal"), "").unwrap();
@@ -199,7 +224,14 @@ impl Rig {
                 eventually(|| {
                     self.postgres.run(
                         "pg_restore",
-                        &["--clean", "--if-exists", "--exit-on-error", "--dbname", &self.postgres.url(), &dump],
+                        &[
+                            "--clean",
+                            "--if-exists",
+                            "--exit-on-error",
+                            "--dbname",
+                            &self.postgres.url(),
+                            &dump,
+                        ],
                     )
                 });
             }
@@ -207,7 +239,9 @@ impl Rig {
                 let (dump, mut cluster) = (self.dump(), postgres::start("max_connections = 200"));
                 Sql::connect(&cluster.url()).run(&format!("ALTER USER postgres PASSWORD '{}'", self.postgres.password));
                 cluster.password = self.postgres.password.clone();
-                cluster.run("pg_restore", &["--exit-on-error", "--dbname", &cluster.url(), &dump]).unwrap();
+                cluster
+                    .run("pg_restore", &["--exit-on-error", "--dbname", &cluster.url(), &dump])
+                    .unwrap();
                 self.switch_to(cluster);
             }
             Fault::SchemaDropped => {
@@ -219,7 +253,10 @@ impl Rig {
                 let tables = self.admin().run(&format!(
                     "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname = '{schema}'"
                 ));
-                eventually(|| self.admin().try_run(&format!("TRUNCATE {} RESTART IDENTITY", tables.join(", "))));
+                eventually(|| {
+                    self.admin()
+                        .try_run(&format!("TRUNCATE {} RESTART IDENTITY", tables.join(", ")))
+                });
             }
             Fault::KafkaKilled => {
                 self.broker.as_mut().unwrap().kill();
@@ -269,7 +306,9 @@ impl Rig {
                 pod.process.signal(Signal::SIGSTOP);
             }
             sql.run("COMMIT");
-            pauses.into_iter().for_each(|pause| std::fs::remove_file(pause).unwrap());
+            pauses
+                .into_iter()
+                .for_each(|pause| std::fs::remove_file(pause).unwrap());
             caught.then_some(()).ok_or("the victim did not write")
         });
         let frozen = Instant::now();
@@ -283,7 +322,17 @@ impl Rig {
         let path = self.postgres.folder().join("dump").to_str().unwrap().to_owned();
         let schema = &self.replica.schema;
         self.postgres
-            .run("pg_dump", &["--format=custom", "--schema", schema, "--file", &path, &self.postgres.url()])
+            .run(
+                "pg_dump",
+                &[
+                    "--format=custom",
+                    "--schema",
+                    schema,
+                    "--file",
+                    &path,
+                    &self.postgres.url(),
+                ],
+            )
             .unwrap();
         path
     }

@@ -12,7 +12,13 @@ pub struct Stream(Lines<BufReader<reqwest::blocking::Response>>);
 
 impl Stream {
     pub fn try_open(client: &Client, path: &str, patience: Duration) -> Option<Self> {
-        let response = client.request("GET", path).timeout(patience).send().ok()?.error_for_status().ok()?;
+        let response = client
+            .request("GET", path)
+            .timeout(patience)
+            .send()
+            .ok()?
+            .error_for_status()
+            .ok()?;
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         Some(Self(BufReader::new(response).lines()))
     }
@@ -52,17 +58,29 @@ impl Mirror {
         match name {
             "snapshot" => {
                 for cart in data["carts"].as_array().unwrap() {
-                    assert!(!self.carts.contains_key(cart["cart_id"].as_str().unwrap()), "{cart} is in two groups");
+                    assert!(
+                        !self.carts.contains_key(cart["cart_id"].as_str().unwrap()),
+                        "{cart} is in two groups"
+                    );
                     self.apply("upsert", cart.clone());
                 }
             }
             "upsert" => {
-                let (id, version) = (data["cart_id"].as_str().unwrap().to_owned(), data["version"].as_i64().unwrap());
-                assert!(self.versions.insert(id.clone(), version) <= Some(version), "{data} went back");
+                let (id, version) = (
+                    data["cart_id"].as_str().unwrap().to_owned(),
+                    data["version"].as_i64().unwrap(),
+                );
+                assert!(
+                    self.versions.insert(id.clone(), version) <= Some(version),
+                    "{data} went back"
+                );
                 self.carts.insert(id, data);
             }
             "remove" => {
-                assert!(self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(), "{data} was never there")
+                assert!(
+                    self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(),
+                    "{data} was never there"
+                )
             }
             _ => assert!(["progress", "synced"].contains(&name)),
         }
