@@ -147,7 +147,7 @@ impl Helper {
                     .json(&notification)
                     .send()
                     .await?
-                    .error_for_status()?
+                    .error_for_status()?;
             }
             None => println!("{notification}"),
         }

@@ -1,30 +1,14 @@
 //! Any bytes, as a file, a Kafka value and a Kafka key, under several sets of rules.
 
 #![no_main]
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "the target uses only part of the modules that it borrows"
-)]
 
-#[path = "../src/blob.rs"]
-mod blob;
-#[path = "../src/event/mod.rs"]
-mod event;
-#[path = "../src/cache/packed.rs"]
-mod packed;
-#[path = "../src/cache/runs.rs"]
-mod runs;
-#[path = "../src/time.rs"]
-mod time;
+use std::sync::{Arc, LazyLock};
 
-use std::sync::LazyLock;
-
-use blob::Blob;
-use event::{Content, Decimal, Decoder, Entry, Record, Rules, Source, split};
-use packed::Packer;
+use cart_replica::blob::Blob;
+use cart_replica::cache::Packer;
+use cart_replica::event::{Content, Decoder, Derived, Entry, Record, Rules, Source, split};
+use cart_replica::time::Time;
 use serde_json::value::RawValue;
-use time::Time;
 
 const NOW: Time = Time(1_772_359_800_000_000_000);
 const KAFKA: Source = Source::Kafka {
@@ -57,23 +41,26 @@ fn check(decoder: &Decoder, source: Source, record: &Record) {
     };
     assert!((1..=512).contains(&event.id.len()) && !event.id.contains('\0'));
     let mut entry = Entry::default();
-    entry.apply(&event.statement);
+    entry.apply(&event.fact);
     assert_eq!(Entry::from_blob(&entry.to_blob()).unwrap(), entry);
 
     let Some(content @ Content::Cart { cart, unkept }) = event.state().map(|state| &state.content) else {
         return;
     };
-    assert_eq!(cart.id(), event.id.as_bytes());
-    assert!(
-        serde_json::from_slice::<&RawValue>(cart.json()).is_ok()
-            && !cart.json().iter().any(|byte| b"\r\n".contains(byte))
-    );
-    let packed = Packer::default().pack(cart);
+    assert_eq!(*cart.id, event.id);
+    assert!(serde_json::from_str::<&RawValue>(&cart.json).is_ok() && !cart.json.contains(['\r', '\n']));
+
+    // What the cache derives from the kept document is what the decoder found in the event.
+    let derived = Derived::new(cart, decoder.rules());
+    let keys = derived.keys.iter().map(|key| key.as_deref().map(str::to_owned));
+    assert_eq!(Some(keys.collect()), event.keys);
+    let packed = Packer::new(Arc::new(decoder.rules().clone())).pack(cart);
     assert_eq!(&packed.unpack(), cart);
     assert!(
-        (0..decoder.rules().sum.len())
-            .filter_map(|field| packed.sum(field))
-            .all(|sum| Decimal::parse(sum).is_some())
+        packed
+            .addends()
+            .map(|addend| addend.is_some())
+            .eq(derived.addends.iter().map(Option::is_some))
     );
 
     let exported = decoder.export(cart, unkept);

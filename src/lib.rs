@@ -1,20 +1,43 @@
 //! Answers "which carts are active in this warehouse right now?" from memory, on any number of pods.
 //!
-//! Imports point one way: `event` ← `cache`, `kafka`, `postgres` ← `actors`, `http` ← `pod` ← `cli`.
-//! `docs/architecture.md` follows an event through them. The library exists for the binary and
-//! its tests; the stable interface is the command line and the HTTP API.
+//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`wire`] ← [`cache`].
+//! In the rest, too, imports point one way: `kafka`, `postgres`, `runtime` ← `actors` ← `http` ← `pod` ← `cli`.
+//! `docs/architecture.md` follows a cart through them.
+//!
+//! The library exists for the binary and its tests; the stable interface is the command line and the HTTP API.
 
-pub mod actors;
 pub mod blob;
 pub mod cache;
-pub mod cli;
-pub mod config;
-pub mod demo;
 pub mod event;
-pub mod http;
-pub mod kafka;
-mod memory;
-pub mod metrics;
-pub mod pod;
-pub mod postgres;
 pub mod time;
+pub mod wire;
+
+#[cfg(feature = "server")]
+pub mod actors;
+#[cfg(feature = "server")]
+pub mod cli;
+#[cfg(feature = "server")]
+pub mod config;
+#[cfg(feature = "server")]
+pub mod demo;
+#[cfg(feature = "server")]
+pub mod diagnosis;
+#[cfg(feature = "server")]
+mod http;
+#[cfg(feature = "server")]
+pub mod kafka;
+#[cfg(feature = "server")]
+pub mod metrics;
+#[cfg(feature = "server")]
+mod pod;
+#[cfg(feature = "server")]
+pub mod postgres;
+#[cfg(feature = "server")]
+pub mod runtime;
+
+// The unit tests share their sample events and their model with the tests that need servers.
+#[cfg(test)]
+extern crate self as cart_replica;
+#[cfg(test)]
+#[path = "../tests/model/mod.rs"]
+mod model;

@@ -1,156 +1,343 @@
-//! The only wiring: what starts, on which thread, and in which order it stops.
+//! The only wiring: what starts, on which thread, and whom it sends to.
+//!
+//! ```text
+//! Kafka ─► readers ─┐
+//! POST ─────────────┴─► enqueuer ─► workers ─► writer ─► refresher ─► cache writer ─► views ─► HTTP
+//! ```
 
-use std::net::{SocketAddr, TcpListener};
+mod running;
+
+use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
-use actix::Arbiter;
-use actix_web::dev::ServerHandle;
+use actix::{Arbiter, ArbiterHandle};
 use anyhow::Context;
-use futures_util::future::join_all;
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::time::{sleep, timeout};
+pub use running::Pod;
 
+use crate::actors::messages::{ClientWaiting, OpenWatch, QueuePost, TasksWaiting};
 use crate::actors::{
-    Child, Collector, Enqueuer, Monitor, Partitions, Prober, Refresher, Shared, Supervisor, Sweeper, Worker, Writer,
+    CacheMailboxes, CacheWriter, Collector, Enqueuer, Monitor, Partitions, Prober, ReaderHandles, Refresher, Worker,
+    Writer,
 };
+use crate::cache::{self, Answers, Cache};
 use crate::config::Config;
-use crate::postgres::queue::{self, Holder};
-use crate::postgres::{self, Mode};
-use crate::{http, memory};
+use crate::diagnosis::{Diagnoser, Observations, Readiness};
+use crate::event::Rules;
+use crate::http::{Api, Gate, Intake, Probes, Reads, Reporter, Watches};
+use crate::kafka;
+use crate::metrics::Metrics;
+use crate::postgres::queue::Holder;
+use crate::postgres::upkeep::Collection;
+use crate::postgres::{self, Access, Database};
+use crate::runtime::{self, Actor, Child, Mailbox, Offload, Pool, Supervisor};
+use crate::time::Clock;
+use crate::wire::Names;
 
-/// How long a pod goes on serving after `/readyz` fails, for load balancers to notice.
-const DRAIN: Duration = Duration::from_secs(3);
+/// The memory for rendered answers.
+const ANSWER_BYTES: usize = 64 << 20;
+const MIN_WORKERS: usize = 2;
+const MAX_WORKERS: usize = 4;
+const MAX_RENDERING_THREADS: usize = 4;
 
-/// SIGTERM and SIGINT, caught from the moment this is made.
-pub struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-}
+/// Returns at once. Until Postgres and Kafka answer, the actors retry and the pod is not ready.
+pub fn start(config: Config) -> anyhow::Result<Pod> {
+    // Each stage that computes has its own thread, and those that only wait share the main one.
+    let main_thread = Arbiter::current();
+    let postgres_thread = runtime::new_io_thread("postgres")?;
+    let intake_thread = runtime::new_thread();
+    let writer_thread = runtime::new_thread();
+    // The refresher packs a full load, and the allocator reuses that memory only on the same thread.
+    let cache_thread = runtime::new_thread();
+    runtime::keep_releasing_memory();
 
-impl Signals {
-    pub fn catch() -> std::io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
+    let database = config.database(Access::Pod, postgres_thread)?;
+    let listen = config.http.listen;
+    let listener = TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen} (`http.listen`)"))?;
+    let address = listener.local_addr()?;
+    tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+
+    let metrics = Arc::new(Metrics::default());
+    let (supervisor, fatal_errors) = Supervisor::new(metrics.supervisor.clone(), postgres::Error::is_mismatch);
+    let (observations_sender, observations) = Observations::channel();
+    let rules = Arc::new(config.rules().clone());
+    let names = Arc::new(Names::new(&rules, &config.http.list_name));
+    let cache = cache::Writer::new(rules.clone(), names.clone(), config.cache.window);
+    let stock = Stock {
+        config: Arc::new(config),
+        rules,
+        names,
+        database,
+        cache: cache.cache().clone(),
+        clock: Arc::default(),
+        observations,
+        readiness: Readiness::default(),
+        supervisor: supervisor.clone(),
+        metrics,
+    };
+
+    // First the actors' addresses, since messages go round in a circle.
+    let enqueuer = supervisor.actor::<Enqueuer>();
+    let writer = supervisor.actor::<Writer>();
+    let refresher = supervisor.actor::<Refresher>();
+    let cache_writer = supervisor.actor::<CacheWriter>();
+    let monitor = supervisor.actor::<Monitor>();
+    let collector = supervisor.actor::<Collector>();
+    let mut others = Vec::new();
+    let mut can_hurry = vec![refresher.mailbox()];
+
+    let mut partitions = None;
+    let mut to_partitions = None;
+    if let Some(kafka) = &stock.config.kafka {
+        let actor = supervisor.actor::<Partitions>();
+        to_partitions = Some(actor.mailbox());
+        partitions = Some(stock.start_partitions(actor, kafka, &intake_thread, &enqueuer));
+
+        let prober = supervisor.actor::<Prober>();
+        can_hurry.push(prober.mailbox());
+        others.push(prober.start(&main_thread, stock.prober(kafka, &monitor, &refresher)));
     }
+    let (workers, to_workers) = stock.start_workers(&writer);
+    let api = stock.api(enqueuer.mailbox(), cache_writer.mailbox(), can_hurry);
+    let to_cache_writer = cache_writer.mailbox();
+
+    let job = Enqueuer {
+        database: stock.database.clone(),
+        workers: to_workers.clone(),
+    };
+    others.push(enqueuer.start(&intake_thread, job));
+
+    let job = Writer {
+        database: stock.database.clone(),
+        rules: stock.rules.clone(),
+        refresher: refresher.mailbox(),
+        metrics: stock.metrics.writer.clone(),
+    };
+    others.push(writer.start(&writer_thread, job));
+
+    let job = stock.refresher(&refresher, &cache_writer, to_workers);
+    others.push(refresher.start(&cache_thread, job));
+
+    let job = CacheWriter {
+        writer: cache,
+        clock: stock.clock.clone(),
+        max_staleness: stock.config.cache.max_staleness,
+        readiness: stock.readiness.clone(),
+        watchers: stock.metrics.watchers.clone(),
+    };
+    others.push(cache_writer.start(&cache_thread, job));
+
+    let job = Monitor {
+        database: stock.database.clone(),
+        topic: stock.topic(),
+        observations: observations_sender,
+        partitions: to_partitions,
+        metrics: stock.metrics.monitor.clone(),
+    };
+    others.push(monitor.start(&main_thread, job));
+    others.push(collector.start(&main_thread, stock.collector()));
+
+    let server = api.serve(listener)?;
+    let server_handle = server.handle();
+    actix::spawn(server);
+    Ok(Pod {
+        address,
+        readiness: stock.readiness,
+        fatal_errors,
+        server: server_handle,
+        database: stock.database,
+        cache_writer: to_cache_writer,
+        partitions,
+        workers,
+        others,
+    })
 }
 
-pub struct Pod {
-    pub shared: Arc<Shared>,
-    pub address: SocketAddr,
-    server: ServerHandle,
-    partitions: Option<Child>,
-    workers: Vec<(Child, Holder)>,
-    others: Vec<Child>,
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-impl Pod {
-    /// Returns at once. Until Postgres and Kafka answer, the actors retry and the pod is not ready.
-    pub fn start(config: Config) -> anyhow::Result<Self> {
-        let shared = Arc::new(Shared::new(config)?);
-        let listen = shared.config.http.listen;
-        let listener =
-            TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen} (`http.listen`)"))?;
-        let address = listener.local_addr()?;
-        let server = http::serve(shared.clone(), listener)?;
-        let (handle, _task) = (server.handle(), actix::spawn(server));
-        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+/// What there is to hand out. It lasts only while the pod starts, and no actor sees it.
+struct Stock {
+    config: Arc<Config>,
+    rules: Arc<Rules>,
+    names: Arc<Names>,
+    database: Database,
+    cache: Cache,
+    clock: Arc<Clock>,
+    observations: Observations,
+    readiness: Readiness,
+    supervisor: Supervisor,
+    metrics: Arc<Metrics>,
+}
 
-        // Each stage that computes has its own thread. Those that only wait share this one.
-        let (bells, no_bell, here) = (&shared.bells, &Arc::default(), &Arbiter::current());
-        let thread = || {
-            let thread = Arbiter::new().handle();
-            thread.spawn(memory::hand_in());
-            thread
+impl Stock {
+    fn topic(&self) -> Option<String> {
+        self.config.topic().map(str::to_owned)
+    }
+
+    fn start_partitions(
+        &self,
+        actor: Actor<Partitions>,
+        kafka: &kafka::Settings,
+        thread: &ArbiterHandle,
+        enqueuer: &Actor<Enqueuer>,
+    ) -> Child {
+        let job = Partitions {
+            settings: kafka.clone(),
+            observations: self.observations.clone(),
+            own_mailbox: actor.mailbox(),
+            supervisor: self.supervisor.clone(),
+            for_readers: ReaderHandles {
+                database: self.database.clone(),
+                clock: self.clock.clone(),
+                observations: self.observations.clone(),
+                enqueuer: enqueuer.mailbox(),
+                metrics: self.metrics.reader.clone(),
+            },
+            assigned_partitions: self.metrics.assigned_partitions.clone(),
         };
-        here.spawn(memory::hand_in());
-        Arbiter::new().spawn(memory::give_back());
+        actor.start(thread, job)
+    }
 
-        let refresher = Supervisor::new(&shared, &bells.refresher);
-        let pulse = refresher.pulse();
-        let writer = Supervisor::new(&shared, &bells.writer);
-        let link = writer.link();
-        let mut others = vec![
-            refresher.start(&thread(), move |shared| Refresher::new(shared, pulse.clone())),
-            writer.start(&thread(), Writer::new),
-            Supervisor::new(&shared, &bells.monitor).start(here, Monitor::new),
-            Supervisor::new(&shared, no_bell).start(here, Collector::new),
-            Supervisor::new(&shared, no_bell).start(here, Sweeper::new),
-        ];
+    fn prober(&self, kafka: &kafka::Settings, monitor: &Actor<Monitor>, refresher: &Actor<Refresher>) -> Prober {
+        Prober {
+            database: self.database.clone(),
+            settings: kafka.clone(),
+            retention: self.config.store.retention,
+            observations: self.observations.clone(),
+            monitor: monitor.mailbox(),
+            refresher: refresher.mailbox(),
+            duration: self.metrics.probe_duration.clone(),
+        }
+    }
 
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let worker = |_| {
-            let (link, holder) = (link.clone(), Holder(fastrand::i64(..)));
-            let fresh = move |shared| Worker::new(shared, link.clone(), holder);
-            (Supervisor::new(&shared, &bells.worker).start(&thread(), fresh), holder)
-        };
-        let workers = (0..cores.clamp(2, 4)).map(worker).collect();
+    /// Each has a thread of its own.
+    fn start_workers(&self, writer: &Actor<Writer>) -> (Vec<(Child, Holder)>, Pool<TasksWaiting>) {
+        let count = cores().clamp(MIN_WORKERS, MAX_WORKERS);
+        let actors: Vec<Actor<Worker>> = (0..count).map(|_| self.supervisor.actor()).collect();
+        let all_workers = Pool(actors.iter().map(Actor::mailbox).collect());
+        let to_writer = writer.mailbox();
+        let mut workers = Vec::new();
+        for (number, actor) in actors.into_iter().enumerate() {
+            let mut other_workers = all_workers.clone();
+            other_workers.0.remove(number);
+            let holder = Holder::random();
+            let job = Worker {
+                database: self.database.clone(),
+                decoder: self.config.decoder.clone(),
+                clock: self.clock.clone(),
+                holder,
+                writer: to_writer.clone(),
+                other_workers,
+                metrics: self.metrics.worker.clone(),
+            };
+            workers.push((actor.start(&runtime::new_thread(), job), holder));
+        }
+        (workers, all_workers)
+    }
 
-        let partitions = shared.config.kafka.clone().map(|kafka| {
-            let settings = kafka.clone();
-            others.push(
-                Supervisor::new(&shared, &bells.prober)
-                    .start(here, move |shared| Prober::new(shared, settings.clone())),
-            );
-            let (thread, enqueuer) = (thread(), Supervisor::new(&shared, &bells.enqueuer));
-            let link = enqueuer.link();
-            others.push(enqueuer.start(&thread, Enqueuer::new));
-            Supervisor::new(&shared, &bells.partitions).start(&thread, move |shared| {
-                Partitions::new(shared, kafka.clone(), link.clone())
-            })
-        });
-        Ok(Self {
-            shared,
-            address,
-            server: handle,
-            partitions,
+    fn refresher(
+        &self,
+        actor: &Actor<Refresher>,
+        cache_writer: &Actor<CacheWriter>,
+        workers: Pool<TasksWaiting>,
+    ) -> Refresher {
+        Refresher {
+            database: self.database.clone(),
+            rules: self.rules.clone(),
+            topic: self.topic(),
+            clock: self.clock.clone(),
+            cache: self.cache.clone(),
+            cache_writer: CacheMailboxes {
+                replace: cache_writer.mailbox(),
+                apply: cache_writer.mailbox(),
+                vouch: cache_writer.mailbox(),
+            },
             workers,
-            others,
-        })
+            vitals: actor.vitals(),
+            metrics: self.metrics.refresher.clone(),
+        }
     }
 
-    /// Serves until a signal comes, and then stops within 10 s. SIGINT skips the drain.
-    pub async fn run(self, mut signals: Signals) -> Result<(), postgres::Error> {
-        let mut mismatch = self.shared.mismatch.subscribe();
-        let drain = tokio::select! {
-            _ = signals.terminate.recv() => if self.shared.is_ready() { DRAIN } else { Duration::ZERO },
-            _ = signals.interrupt.recv() => Duration::ZERO,
-            Ok(found) = mismatch.wait_for(Option::is_some) => return found.clone().map_or(Ok(()), Err),
-        };
-        self.stop(drain).await;
-        Ok(())
+    fn collector(&self) -> Collector {
+        Collector {
+            database: self.database.clone(),
+            collection: Collection {
+                every: self.config.store.gc_every,
+                retention: self.config.store.retention,
+                window: self.config.cache.window,
+            },
+            metrics: self.metrics.collector.clone(),
+        }
     }
 
-    /// Each step has its own bound. What one leaves undone, leases and timeouts settle as after a crash.
-    async fn stop(self, drain: Duration) {
-        let Self {
-            shared,
-            server,
-            partitions,
-            workers,
-            others,
-            ..
-        } = self;
-        tracing::info!("stopping");
-        shared.start_draining();
-        let leave_group = timeout(DRAIN, join_all(partitions.map(Child::stop)));
-        let finish_requests = async {
-            sleep(drain).await;
-            shared.cache.end_watches();
-            _ = timeout(Duration::from_secs(4), server.stop(true)).await;
+    fn api(
+        &self,
+        enqueuer: Mailbox<QueuePost>,
+        cache_writer: Mailbox<OpenWatch>,
+        can_hurry: Vec<Mailbox<ClientWaiting>>,
+    ) -> Api {
+        let max_staleness = self.config.cache.max_staleness;
+        let diagnoser = Diagnoser {
+            observations: self.observations.clone(),
+            health: self.supervisor.health(),
+            max_staleness,
+            uses_kafka: self.config.kafka.is_some(),
         };
-        _ = tokio::join!(leave_group, finish_requests);
-
-        let (workers, holders): (Vec<_>, Vec<_>) = workers.into_iter().unzip();
-        _ = timeout(Duration::from_secs(1), join_all(workers.into_iter().map(Child::stop))).await;
-        drop(others);
-        let release = async {
-            let tx = shared.database.begin(Mode::Lazy).await?;
-            queue::release(&tx, &holders).await?;
-            tx.commit().await
+        let gate = Gate {
+            cache: self.cache.clone(),
+            max_staleness,
+            can_hurry,
+            diagnoser: diagnoser.clone(),
+            shows_errors: self.config.auth.is_local(),
         };
-        _ = timeout(Duration::from_secs(1), release).await;
+        let answers = Arc::new(Answers::new(self.names.clone(), ANSWER_BYTES));
+        // Half of the cores are left to the light requests.
+        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS));
+        Api {
+            config: self.config.clone(),
+            durations: self.metrics.http_duration.clone(),
+            reads: Reads {
+                gate: gate.clone(),
+                cache: self.cache.clone(),
+                clock: self.clock.clone(),
+                answers: answers.clone(),
+                offload: rendering.clone(),
+                metrics: self.metrics.reads.clone(),
+            },
+            watches: Watches {
+                gate: gate.clone(),
+                cache: self.cache.clone(),
+                cache_writer,
+            },
+            intake: Intake::new(
+                self.config.decoder.clone(),
+                self.clock.clone(),
+                self.observations.clone(),
+                enqueuer,
+                self.metrics.posts.clone(),
+            ),
+            probes: Probes {
+                health: self.supervisor.health(),
+                readiness: self.readiness.clone(),
+                gate,
+                metrics: self.metrics.clone(),
+                cache: self.cache.clone(),
+                answers,
+                database: self.database.clone(),
+                started: Instant::now(),
+            },
+            reporter: Reporter {
+                config: self.config.clone(),
+                metrics: self.metrics.clone(),
+                cache: self.cache.clone(),
+                clock: self.clock.clone(),
+                diagnoser,
+                database: self.database.clone(),
+                asking: Arc::default(),
+                offload: rendering,
+            },
+        }
     }
 }

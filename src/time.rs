@@ -78,18 +78,21 @@ impl fmt::Display for Time {
 /// A length of time with its units, such as `90s` or `1h30m`.
 pub fn parse_span(text: &str) -> Option<Duration> {
     // humantime panics on some sums that come to 2^64 seconds.
-    let modest = text.len() <= 64
-        && text
-            .split(|letter: char| !letter.is_ascii_digit() && !letter.is_whitespace())
-            .all(|digits| digits.len() <= 10);
-    modest.then(|| humantime::parse_duration(text).ok())?
+    const MAX_LENGTH: usize = 64;
+    const MAX_DIGITS: usize = 10;
+    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit() && !letter.is_whitespace());
+    if text.len() > MAX_LENGTH || numbers.any(|digits| digits.len() > MAX_DIGITS) {
+        return None;
+    }
+    humantime::parse_duration(text).ok()
 }
 
 /// A span for people to read, to the second.
 pub fn span(duration: Duration) -> String {
+    const DAY: u64 = 24 * 3600;
     match duration.as_secs() {
         // humantime would go on to months of 30.44 days.
-        seconds @ 2_592_000.. => format!("{} days", seconds / 86_400),
+        seconds if seconds >= 30 * DAY => format!("{} days", seconds / DAY),
         seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
     }
 }

@@ -4,17 +4,17 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::Shared;
-use crate::cache::PackedCart;
+use crate::cache::{Cache, PackedCart};
 use crate::event::{Cart, Change, Removal};
 use crate::postgres::{Result, Tx, store};
-use crate::time::Time;
+use crate::time::{Clock, Time};
 
 const EVERY: Duration = Duration::from_secs(1);
 /// Carts that expire within this time are left out, since they may go while the slice is compared.
 const MARGIN: Duration = Duration::from_secs(1);
 
-pub struct Audit {
+pub(super) struct Audit {
+    /// The last id of the last slice.
     after: Vec<u8>,
     last_step: Instant,
 }
@@ -28,59 +28,57 @@ impl Default for Audit {
     }
 }
 
+/// What one step found.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub carts_compared: usize,
+    /// What would make the cache agree with the store.
+    pub repairs: Vec<Change>,
+}
+
 impl Audit {
     pub fn is_due(&self) -> bool {
         self.last_step.elapsed() >= EVERY
     }
 
     /// The cache must reflect exactly the snapshot of `tx`.
-    pub async fn step(&mut self, tx: &Tx<'_>, shared: &Shared) -> Result<()> {
+    pub async fn step(&mut self, tx: &Tx, cache: &Cache, clock: &Clock) -> Result<Findings> {
         self.last_step = Instant::now();
-        let window = shared.config.cache.window;
-        let cutoff = Time::from_millis((shared.clock.now() - window + MARGIN).millis());
+        let window_start = || cache.cutoff(clock.now(), None);
+        let cutoff = Time::from_millis((window_start() + MARGIN).millis());
         let slice = store::slice(tx, self.after.clone(), cutoff).await?;
-        let cached: Vec<_> = {
-            let view = shared.cache.view(shared.clock.now());
-            view.carts()
-                .between(&slice.after, slice.last.as_deref())
-                .filter(|cart| cart.updated_at() >= cutoff)
-                .cloned()
-                .collect()
-        };
-        if shared.clock.now() - window > cutoff {
-            return Ok(());
+        let mut cached = cache.between(&slice.after, slice.last.as_deref());
+        if window_start() > cutoff {
+            // That took longer than the margin, so some of its carts may have expired.
+            return Ok(Findings::default());
         }
-
-        // Unpacked, so that the audit covers the very bytes that are served.
-        let cached: Vec<_> = cached.iter().map(PackedCart::unpack).collect();
         self.after = slice.last.clone().unwrap_or_default();
-        shared.metrics.audited_carts.inc_by(cached.len() as u64);
-        if cached.iter().fold(0, |checksum, cart| checksum ^ cart.digest()) != slice.checksum {
-            let repairs = differences(&cached, store::slice_carts(tx, &slice, cutoff).await?);
-            if !repairs.is_empty() {
-                tracing::error!(
-                    carts = repairs.len(),
-                    "the audit found the cache different from the store, and repaired it"
-                );
-                shared.metrics.audit_differences.inc_by(repairs.len() as u64);
-                shared.cache.apply(&repairs, shared.clock.now());
-            }
-        }
-        Ok(())
+
+        cached.retain(|cart| cart.updated_at() >= cutoff);
+        // Unpacked, so that the audit covers the very bytes that are served.
+        let cached: Vec<Cart> = cached.iter().map(PackedCart::unpack).collect();
+        let checksum = cached.iter().fold(0, |checksum, cart| checksum ^ cart.digest());
+        let repairs = match checksum == slice.checksum {
+            true => Vec::new(),
+            false => repairs(&cached, store::slice_carts(tx, &slice, cutoff).await?),
+        };
+        Ok(Findings {
+            carts_compared: cached.len(),
+            repairs,
+        })
     }
 }
 
-fn differences(cached: &[Cart], stored: Vec<Cart>) -> Vec<Change> {
-    let mut cached: BTreeMap<_, _> = cached.iter().map(|cart| (cart.id(), cart)).collect();
-    let mut repairs: Vec<_> = stored
-        .into_iter()
-        .filter(|cart| cached.remove(cart.id()) != Some(cart))
-        .map(Change::Upsert)
-        .collect();
-    repairs.extend(
-        cached
-            .into_keys()
-            .map(|id| Change::Remove(String::from_utf8_lossy(id).into_owned(), Removal::Deleted)),
-    );
+fn repairs(cached: &[Cart], stored: Vec<Cart>) -> Vec<Change> {
+    let mut unmatched: BTreeMap<&str, &Cart> = cached.iter().map(|cart| (&*cart.id, cart)).collect();
+    let mut repairs = Vec::new();
+    for cart in stored {
+        if unmatched.remove(&*cart.id) != Some(&cart) {
+            repairs.push(Change::Upsert(cart));
+        }
+    }
+    for id in unmatched.into_keys() {
+        repairs.push(Change::Remove(id.to_owned(), Removal::Deleted));
+    }
     repairs
 }

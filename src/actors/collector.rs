@@ -1,67 +1,72 @@
 //! Deletes what nobody will ask for, in bounded steps, on one pod at a time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::Shared;
-use super::supervisor::{Job, Pause};
-use crate::postgres::{Mode, dead_letters, feed, ledger, upkeep};
+use crate::metrics;
+use crate::postgres::upkeep::{self, Collection};
+use crate::postgres::{Database, Mode, Result, Tx, dead_letters, feed, ledger};
+use crate::runtime::{Job, Pause};
 
 /// Feed rows live between one and two of these. A pod that is away longer loads in full.
 const TRIM_EVERY: Duration = Duration::from_secs(30);
-const TICK: Duration = Duration::from_secs(5);
+const BETWEEN_TURNS: Duration = Duration::from_secs(5);
+const BETWEEN_STEPS: Duration = Duration::from_millis(50);
 
 pub struct Collector {
-    shared: Arc<Shared>,
+    pub database: Database,
+    pub collection: Collection,
+    pub metrics: metrics::Collector,
+}
+
+/// What one transaction did, and what it left to do.
+#[derive(Default)]
+struct Collected {
+    rows_by_table: Vec<(&'static str, u64)>,
+    has_more_steps: bool,
+    needs_vacuum: bool,
 }
 
 impl Collector {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared }
+    async fn collect(&self, tx: &Tx) -> Result<Collected> {
+        let mut collected = Collected::default();
+        if !upkeep::become_collector(tx).await? {
+            return Ok(collected);
+        }
+        let rows = &mut collected.rows_by_table;
+        rows.push(("feed", feed::trim(tx, TRIM_EVERY).await?));
+        rows.push(("probes", ledger::prune_probes(tx).await?));
+        collected.needs_vacuum = upkeep::needs_vacuum(tx).await?;
+        // Last, because writers wait for the rows that it locks.
+        if let Some(step) = upkeep::collect_carts(tx, self.collection).await? {
+            rows.push(("carts", step.deleted));
+            collected.has_more_steps = step.unfinished;
+            if !step.unfinished {
+                rows.push(("dead_letters", dead_letters::delete_old(tx).await?));
+            }
+        }
+        Ok(collected)
     }
 }
 
 impl Job for Collector {
     const NAME: &str = "collector";
+    type State = ();
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let Shared {
-            config,
-            database,
-            metrics,
-            ..
-        } = &*self.shared;
-        let _timer = metrics.stage_duration(Self::NAME).start_timer();
-        let (mut deleted, mut unfinished, mut vacuum) = (Vec::new(), false, false);
-
-        let tx = database.begin(Mode::Lazy).await?;
-        if upkeep::become_collector(&tx).await? {
-            deleted.push(("feed", feed::trim(&tx, TRIM_EVERY).await?));
-            deleted.push(("probes", ledger::prune_probes(&tx).await?));
-            vacuum = upkeep::needs_vacuum(&tx).await?;
-            // Last, because writers wait for the rows that it locks.
-            if let Some(step) =
-                upkeep::collect_carts(&tx, config.store.gc_every, config.store.retention, config.cache.window).await?
-            {
-                deleted.push(("carts", step.deleted));
-                unfinished = step.unfinished;
-                if !unfinished {
-                    deleted.push(("dead_letters", dead_letters::delete_old(&tx).await?));
-                }
-            }
-        }
+    async fn turn(&mut self, _: &mut ()) -> anyhow::Result<Pause> {
+        let _timer = self.metrics.duration.start_timer();
+        let tx = self.database.begin(Mode::Lazy).await?;
+        let collected = self.collect(&tx).await?;
         tx.commit().await?;
 
-        deleted
-            .into_iter()
-            .for_each(|(table, rows)| metrics.rows_collected.with_label_values(&[table]).inc_by(rows));
-        if vacuum {
-            upkeep::vacuum(database).await?;
+        for (table, rows) in collected.rows_by_table {
+            self.metrics.rows.with_label_values(&[table]).inc_by(rows);
         }
-        Ok(Pause::up_to(if unfinished {
-            Duration::from_millis(50)
-        } else {
-            TICK.min(config.store.gc_every)
-        }))
+        if collected.needs_vacuum {
+            upkeep::vacuum(&self.database).await?;
+        }
+        if collected.has_more_steps {
+            return Ok(Pause::exactly(BETWEEN_STEPS));
+        }
+        Ok(Pause::exactly(BETWEEN_TURNS.min(self.collection.every)))
     }
 }

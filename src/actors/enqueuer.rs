@@ -1,78 +1,94 @@
-//! Commits what the pod's readers have taken, together. At a modest rate it is the number of
-//! transactions that costs, not the number of records.
+//! Puts the pod's records and posted events in the queue. Whatever arrives while one commit is
+//! under way shares the next, so any number of senders take one connection.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use actix::prelude::*;
-use tokio::sync::oneshot;
+use super::messages::{QueuePost, QueueRecords, TasksWaiting};
+use crate::postgres::queue::{self, Advance, NewTask};
+use crate::postgres::{Database, Mode, Result};
+use crate::runtime::{Delivery, Job, Pause, Pending, Pool, Receive};
 
-use super::Shared;
-use super::supervisor::{Job, Pause, Supervised};
-use crate::postgres::queue::{self, Advance};
-use crate::postgres::{Mode, Result};
+/// The most that one statement takes, unless a single post is larger.
+const MAX_ADVANCES: usize = 32;
+const MAX_POSTS: usize = 256;
+const MAX_POSTED_BYTES: usize = 8 << 20;
 
-/// The most batches in one statement.
-const TOGETHER: usize = 32;
-
-/// The reply says whether the position was still the reader's, and is `None` if the enqueuer
-/// panicked. Each reader waits for it, which bounds what is pending.
-#[derive(Message)]
-#[rtype(result = "Option<Result<bool>>")]
-pub struct Enqueue(pub Advance);
+const IDLE: Pause = Pause::up_to(Duration::from_secs(1));
 
 pub struct Enqueuer {
-    shared: Arc<Shared>,
-    pending: Vec<(Advance, oneshot::Sender<Result<bool>>)>,
+    pub database: Database,
+    pub workers: Pool<TasksWaiting>,
 }
 
-impl Handler<Enqueue> for Supervised<Enqueuer> {
-    type Result = ResponseFuture<Option<Result<bool>>>;
+#[derive(Default)]
+pub struct State {
+    records: Pending<QueueRecords>,
+    posts: Pending<QueuePost>,
+}
 
-    fn handle(&mut self, Enqueue(advance): Enqueue, _: &mut Context<Self>) -> Self::Result {
-        let (enqueuer, (reply, queued)) = (self.job(), oneshot::channel());
-        enqueuer.pending.push((advance, reply));
-        enqueuer.shared.bells.enqueuer.notify_one();
-        Box::pin(async { queued.await.ok() })
+impl Receive<QueueRecords> for Enqueuer {
+    fn receive(&mut self, state: &mut State, delivery: Delivery<QueueRecords>) {
+        state.records.push(delivery);
+    }
+}
+
+impl Receive<QueuePost> for Enqueuer {
+    fn receive(&mut self, state: &mut State, delivery: Delivery<QueuePost>) {
+        state.posts.push(delivery);
     }
 }
 
 impl Enqueuer {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            pending: Vec::new(),
-        }
-    }
-
-    async fn enqueue(&self, advances: &[Advance]) -> Result<Vec<bool>> {
-        // A crash may lose this commit, but then it loses the new positions too.
-        let tx = self.shared.database.begin(Mode::OneCall).await?;
-        let moved = queue::advance(&tx, advances).await?;
+    /// A crash may lose this commit, but then it loses the new positions too.
+    async fn queue_records(&self, batch: Vec<QueueRecords>) -> Result<Vec<bool>> {
+        let advances: Vec<Advance> = batch.into_iter().map(|QueueRecords(advance)| advance).collect();
+        let tx = self.database.begin(Mode::OneCall).await?;
+        let moved = queue::advance(&tx, &advances).await?;
         tx.commit().await?;
-        self.shared.bells.worker.notify_one();
+        self.workers.tell(TasksWaiting);
         Ok(moved)
     }
+
+    /// Nothing could bring these events back, so this commit waits for the disk.
+    async fn queue_posts(&self, batch: Vec<QueuePost>) -> Result<()> {
+        let requests: Vec<&[NewTask]> = batch.iter().map(|QueuePost(tasks)| &tasks[..]).collect();
+        let tx = self.database.begin(Mode::Durable).await?;
+        queue::enqueue_posted(&tx, &requests).await?;
+        tx.commit().await?;
+        self.workers.tell(TasksWaiting);
+        Ok(())
+    }
+}
+
+fn post_joins(batch: &[QueuePost], next: &QueuePost) -> bool {
+    let tasks = batch.iter().chain([next]).flat_map(|QueuePost(tasks)| tasks);
+    batch.len() < MAX_POSTS && tasks.map(NewTask::compressed_bytes).sum::<usize>() <= MAX_POSTED_BYTES
 }
 
 impl Job for Enqueuer {
     const NAME: &str = "enqueuer";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        if self.pending.is_empty() {
-            return Ok(Pause::up_to(Duration::from_secs(1)));
+    /// One batch of each kind, so that neither starves the other. A failure goes to the senders, and
+    /// also to those still waiting: in an outage, each would wait out a deadline of its own.
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        if let Some((batch, replies)) = state.records.take_batch(|batch, _| batch.len() < MAX_ADVANCES) {
+            match self.queue_records(batch).await {
+                Ok(moved) => replies.send_each(moved.into_iter().map(Ok)),
+                Err(error) => {
+                    state.records.take_replies().send_all(Err(error.clone()));
+                    replies.send_all(Err(error));
+                }
+            }
         }
-        let (advances, replies): (Vec<_>, Vec<_>) = self.pending.drain(..self.pending.len().min(TOGETHER)).unzip();
-        let outcome = self.enqueue(&advances).await;
-        if let Err(error) = &outcome {
-            // In an outage, those still waiting would each wait out a deadline of their own.
-            self.pending
-                .drain(..)
-                .for_each(|(_, reply)| _ = reply.send(Err(error.clone())));
+        if let Some((batch, replies)) = state.posts.take_batch(post_joins) {
+            let outcome = self.queue_posts(batch).await;
+            if outcome.is_err() {
+                state.posts.take_replies().send_all(outcome.clone());
+            }
+            replies.send_all(outcome);
         }
-        for (nth, reply) in replies.into_iter().enumerate() {
-            _ = reply.send(outcome.as_ref().map(|moved| moved[nth]).map_err(Clone::clone));
-        }
-        Ok(Pause::NONE)
+        let is_idle = state.records.is_empty() && state.posts.is_empty();
+        Ok(if is_idle { IDLE } else { Pause::NONE })
     }
 }

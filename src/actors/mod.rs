@@ -1,29 +1,31 @@
-//! The pipeline's stages, one actor a file. They schedule and do I/O; the decisions are in `event` and `cache`.
+//! The pipeline's stages, one actor a file. They schedule and do I/O; their decisions are pure functions.
+//!
+//! An actor's fields are all that it is given. It reaches the others only with [`messages`].
 
 mod audit;
+mod beat;
+mod cache_writer;
 mod collector;
+mod continuity;
 mod enqueuer;
-mod health;
 mod monitor;
 mod partitions;
 mod prober;
 mod reader;
 mod refresher;
 mod retry;
-mod shared;
-mod supervisor;
-mod sweeper;
 mod worker;
 mod writer;
 
+pub mod messages;
+
+pub use cache_writer::CacheWriter;
 pub use collector::Collector;
 pub use enqueuer::Enqueuer;
-pub use monitor::{Monitor, Status};
+pub use monitor::Monitor;
 pub use partitions::Partitions;
 pub use prober::Prober;
-pub use refresher::Refresher;
-pub use shared::Shared;
-pub use supervisor::{Child, Link, Supervisor};
-pub use sweeper::Sweeper;
+pub use reader::ReaderHandles;
+pub use refresher::{CacheMailboxes, Refresher};
 pub use worker::Worker;
 pub use writer::Writer;

@@ -3,90 +3,90 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Shared;
-use super::supervisor::{Job, Pause};
-use crate::postgres::ledger::{self, Ledger};
-use crate::postgres::queue::{self, Backlog};
-use crate::postgres::{Mode, dead_letters, upkeep};
+use tokio::sync::watch;
 
-/// A younger task cannot be waiting for a frozen pod's locks.
+use super::messages::{Observed, PositionsChanged};
+use crate::diagnosis::Observation;
+use crate::metrics;
+use crate::postgres::{Database, Mode, Result, Tx, dead_letters, ledger, queue, upkeep};
+use crate::runtime::{Job, Mailbox, Pause, Receive};
+
+const OBSERVE_EVERY: Duration = Duration::from_secs(1);
+const EVICT_EVERY: Duration = Duration::from_secs(5);
+/// A task this old may be waiting for a frozen pod's locks, so then every turn looks for one.
 const SUSPICIOUS_AGE: Duration = Duration::from_secs(5);
 
-#[derive(Clone)]
-pub struct Status {
-    /// A moment before Postgres was asked.
-    pub taken: Instant,
-    pub ledger: Ledger,
-    pub backlog: Backlog,
-    pub dead_letters: i64,
-}
-
-impl Status {
-    /// The records of all partitions that are not yet queued.
-    pub fn unread(&self) -> i64 {
-        self.ledger.lags().sum()
-    }
-}
-
 pub struct Monitor {
-    shared: Arc<Shared>,
-    evicted: Instant,
+    pub database: Database,
+    pub topic: Option<String>,
+    pub observations: watch::Sender<Option<Arc<Observation>>>,
+    /// `None` without Kafka.
+    pub partitions: Option<Mailbox<Observed>>,
+    pub metrics: metrics::Monitor,
 }
+
+#[derive(Default)]
+pub struct State {
+    last_eviction: Option<Instant>,
+}
+
+impl Receive<PositionsChanged> for Monitor {}
 
 impl Monitor {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            evicted: Instant::now(),
-        }
+    async fn observe(&self, tx: &Tx) -> Result<Observation> {
+        let (ledger, backlog, dead_letters) = tokio::try_join!(
+            ledger::read(tx, self.topic.as_deref()),
+            queue::backlog(tx),
+            dead_letters::count(tx)
+        )?;
+        Ok(Observation {
+            taken: tx.began(),
+            ledger,
+            backlog,
+            dead_letters,
+        })
     }
 
-    fn publish(&self, status: Status) {
-        let metrics = &self.shared.metrics;
-        metrics.queue_tasks.set(status.backlog.tasks);
-        metrics.queue_bytes.set(status.backlog.bytes);
-        metrics.queue_oldest.set(status.backlog.oldest.as_secs_f64());
-        metrics.dead_letters.set(status.dead_letters);
+    fn publish(&self, observation: Observation) {
+        self.metrics.queue_tasks.set(observation.backlog.tasks);
+        self.metrics.queue_bytes.set(observation.backlog.bytes);
+        self.metrics.queue_oldest.set(observation.backlog.oldest.as_secs_f64());
+        self.metrics.dead_letters.set(observation.dead_letters);
 
-        let earlier = self.shared.status.send_replace(Some(status));
-        let lags = |status: Option<&Status>| Vec::from_iter(status.iter().flat_map(|status| status.ledger.lags()));
-        let (before, now) = (lags(earlier.as_ref()), lags(self.shared.status.borrow().as_ref()));
-        for partition in 0..before.len().max(now.len()) {
-            metrics
-                .consumer_lag
-                .with_label_values(&[partition.to_string()])
-                .set(now.get(partition).copied().unwrap_or(0));
+        let mut lags = observation.ledger.lags();
+        let earlier = self.observations.send_replace(Some(Arc::new(observation)));
+        // A topic that was made anew may have fewer partitions.
+        let earlier_partitions = earlier.map_or(0, |earlier| earlier.ledger.lags().len());
+        lags.resize(lags.len().max(earlier_partitions), 0);
+        for (partition, lag) in lags.into_iter().enumerate() {
+            let gauge = self.metrics.consumer_lag.with_label_values(&[partition.to_string()]);
+            gauge.set(lag);
         }
-        self.shared.bells.partitions.notify_one();
+        if let Some(partitions) = &self.partitions {
+            partitions.tell(Observed);
+        }
     }
 }
 
 impl Job for Monitor {
     const NAME: &str = "monitor";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        self.shared.database.close_idle();
-        let tx = self.shared.database.begin(Mode::Lazy).await?;
-        let (ledger, backlog, dead_letters) = tokio::try_join!(
-            ledger::read(&tx, self.shared.config.topic()),
-            queue::backlog(&tx),
-            dead_letters::count(&tx)
-        )?;
-        self.publish(Status {
-            taken: tx.began(),
-            ledger,
-            backlog,
-            dead_letters,
-        });
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        self.database.close_long_idle();
+        let tx = self.database.begin(Mode::Lazy).await?;
+        let observation = self.observe(&tx).await?;
+        let is_suspicious = observation.backlog.oldest > SUSPICIOUS_AGE;
+        self.publish(observation);
 
-        if backlog.oldest > SUSPICIOUS_AGE || self.evicted.elapsed() > SUSPICIOUS_AGE {
-            self.evicted = Instant::now();
+        if is_suspicious || state.last_eviction.is_none_or(|last| last.elapsed() > EVICT_EVERY) {
+            state.last_eviction = Some(Instant::now());
             let sessions = upkeep::evict_frozen(&tx).await?;
             if sessions > 0 {
                 tracing::warn!(sessions, "ended the sessions of a frozen pod");
             }
         }
         tx.commit().await?;
-        Ok(Pause::up_to(Duration::from_secs(1)))
+        Ok(Pause::up_to(OBSERVE_EVERY))
     }
 }

@@ -1,131 +1,149 @@
 //! Keeps the pod in the consumer group, and one reader running for each partition that it is given.
 
-use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use actix::Arbiter;
-use tokio::sync::Notify;
+use futures_util::future::join_all;
+use prometheus::IntGauge;
 
-use super::reader::Reader;
-use super::supervisor::{Job, Pause};
-use super::{Child, Enqueuer, Link, Shared, Supervisor};
+use super::messages::{GroupStirred, Observed};
+use super::reader::{Reader, ReaderHandles};
+use crate::diagnosis::Observations;
 use crate::kafka::{self, Assignment, Member};
+use crate::runtime::{Child, Job, Mailbox, Pause, Receive, Supervisor};
 
 /// A pod that has not reached Postgres for this long leaves its partitions to those that can.
 const CUT_OFF_AFTER: Duration = Duration::from_secs(10);
+const POLL_EVERY: Duration = Duration::from_millis(200);
 
-/// What a membership is good for. A new database or a new topic calls for a new one.
+pub struct Partitions {
+    pub settings: kafka::Settings,
+    pub observations: Observations,
+    /// For librdkafka to call.
+    pub own_mailbox: Mailbox<GroupStirred>,
+    pub supervisor: Supervisor,
+    pub for_readers: ReaderHandles,
+    pub assigned_partitions: IntGauge,
+}
+
+/// What a membership is for. A new database or a new topic calls for a new one.
 #[derive(PartialEq)]
-struct Purpose {
+struct Subscription {
     replica_id: String,
     incarnation: i64,
 }
 
-pub struct Partitions {
-    shared: Arc<Shared>,
-    settings: kafka::Settings,
-    enqueuer: Link<Enqueuer>,
-    member: Option<(Member, Purpose)>,
+#[derive(Default)]
+pub struct State {
+    membership: Option<(Member, Subscription)>,
     readers: Vec<(Assignment, Child)>,
 }
 
-impl Partitions {
-    pub fn new(shared: Arc<Shared>, settings: kafka::Settings, enqueuer: Link<Enqueuer>) -> Self {
-        Self {
-            shared,
-            settings,
-            enqueuer,
-            member: None,
-            readers: Vec::new(),
-        }
+impl State {
+    fn leave(&mut self) -> Option<JoinHandle<()>> {
+        self.readers.clear();
+        self.membership.take().map(|(member, _)| member.leave())
     }
+}
 
-    fn purpose(&self) -> Option<Purpose> {
-        let status = self.shared.status.borrow();
-        let ledger = &status
-            .as_ref()
-            .filter(|status| status.taken.elapsed() < CUT_OFF_AFTER)?
-            .ledger;
-        Some(Purpose {
-            replica_id: ledger.replica_id.clone(),
-            incarnation: ledger.topic.as_ref()?.incarnation,
+impl Drop for State {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl Receive<GroupStirred> for Partitions {}
+impl Receive<Observed> for Partitions {}
+
+impl Partitions {
+    /// `None` while the pod should not be in the group.
+    fn wanted_subscription(&self) -> Option<Subscription> {
+        let observation = self.observations.latest()?;
+        if observation.taken.elapsed() >= CUT_OFF_AFTER {
+            return None;
+        }
+        Some(Subscription {
+            replica_id: observation.ledger.replica_id.clone(),
+            incarnation: observation.ledger.topic.as_ref()?.incarnation,
         })
     }
 
-    fn leave(&mut self) -> Option<JoinHandle<()>> {
-        self.readers.clear();
-        self.shared.metrics.assigned_partitions.set(0);
-        self.member.take().map(|(member, _)| member.leave())
+    fn join_or_leave(&self, state: &mut State) -> kafka::Result<()> {
+        let wanted = self.wanted_subscription();
+        let current = state.membership.as_ref().map(|(_, subscription)| subscription);
+        if current == wanted.as_ref() {
+            return Ok(());
+        }
+        state.leave();
+        if let Some(subscription) = wanted {
+            let mailbox = self.own_mailbox.clone();
+            let on_event = move || _ = mailbox.tell(GroupStirred);
+            let member = Member::join(&self.settings, &subscription.replica_id, on_event)?;
+            state.membership = Some((member, subscription));
+        }
+        Ok(())
     }
 
-    async fn match_readers(&mut self, assignments: Vec<Assignment>, incarnation: i64) {
-        let revoked: Vec<_> = self
-            .readers
-            .extract_if(.., |(assignment, _)| !assignment.is_current())
-            .collect();
-        let unchanged = revoked.is_empty() && assignments.len() == self.readers.len();
-        // A partition has one queue, so its old reader must let go before a new one takes it.
-        futures_util::future::join_all(revoked.into_iter().map(|(_, reader)| reader.stop())).await;
-        if unchanged {
-            return;
+    async fn follow_group(&self, state: &mut State) -> kafka::Result<()> {
+        self.join_or_leave(state)?;
+        let Some((member, subscription)) = &state.membership else {
+            return Ok(());
+        };
+        member.poll()?;
+        let assignments = member.assignments();
+        let revoked = state.readers.extract_if(.., |(assignment, _)| !assignment.is_current());
+        let stopping: Vec<_> = revoked.map(|(_, reader)| reader.stop()).collect();
+        if stopping.is_empty() && assignments.len() == state.readers.len() {
+            return Ok(());
         }
-        let partitions: Vec<_> = assignments.iter().map(|assignment| assignment.partition).collect();
+        // A partition has one queue, so its old reader must let go before a new one takes it.
+        join_all(stopping).await;
+
+        let partitions: Vec<i32> = assignments.iter().map(|assignment| assignment.partition).collect();
         tracing::info!(?partitions, "assigned");
-        self.shared.metrics.assigned_partitions.set(partitions.len() as i64);
         for assignment in assignments {
-            if self
-                .readers
-                .iter()
-                .all(|(read, _)| read.partition != assignment.partition)
-            {
-                let (bell, own, enqueuer) = (Arc::new(Notify::new()), assignment.clone(), self.enqueuer.clone());
-                let reader = Supervisor::new(&self.shared, &bell).start(&Arbiter::current(), move |shared| {
-                    Reader::new(shared, enqueuer.clone(), &own, incarnation, bell.clone())
-                });
-                self.readers.push((assignment, reader));
+            let is_read = |(read, _): &(Assignment, Child)| read.partition == assignment.partition;
+            if !state.readers.iter().any(is_read) {
+                let reader = self.start_reader(assignment.clone(), subscription.incarnation);
+                state.readers.push((assignment, reader));
             }
         }
+        Ok(())
+    }
+
+    /// On this thread, which a member and its partitions must share.
+    fn start_reader(&self, assignment: Assignment, incarnation: i64) -> Child {
+        let actor = self.supervisor.actor::<Reader>();
+        let reader = Reader {
+            handles: self.for_readers.clone(),
+            assignment,
+            incarnation,
+            own_mailbox: actor.mailbox(),
+        };
+        actor.start(&Arbiter::current(), reader)
     }
 }
 
 impl Job for Partitions {
     const NAME: &str = "partitions";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let purpose = self.purpose();
-        if self.member.as_ref().map(|(_, purpose)| purpose) != purpose.as_ref() {
-            self.leave();
-            if let Some(purpose) = purpose {
-                let bell = self.shared.bells.partitions.clone();
-                self.member = Some((
-                    Member::join(&self.settings, &purpose.replica_id, move || bell.notify_one())?,
-                    purpose,
-                ));
-            }
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let outcome = self.follow_group(state).await;
+        if outcome.is_err() {
+            state.leave();
         }
-        if let Some((member, purpose)) = &self.member {
-            if let Err(error) = member.poll() {
-                self.leave();
-                return Err(error.into());
-            }
-            self.match_readers(member.assignments(), purpose.incarnation).await;
-        }
-        Ok(Pause::up_to(Duration::from_millis(200)))
+        self.assigned_partitions.set(state.readers.len() as i64);
+        outcome?;
+        Ok(Pause::up_to(POLL_EVERY))
     }
 
     /// Waits until the group has been told, so that the others take over at once.
-    async fn finish(mut self) {
-        if let Some(leaving) = self.leave() {
-            while !leaving.is_finished() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
+    async fn finish(self, mut state: State) {
+        self.assigned_partitions.set(0);
+        if let Some(leaving) = state.leave() {
+            _ = tokio::task::spawn_blocking(|| leaving.join()).await;
         }
-    }
-}
-
-impl Drop for Partitions {
-    fn drop(&mut self) {
-        self.leave();
     }
 }

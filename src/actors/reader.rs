@@ -1,169 +1,162 @@
-//! Moves one partition's records into the queue, unread, so that nothing in them can hold it up.
+//! Moves one partition's records into the queue, undecoded, so that nothing in them can hold it up.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Notify;
-
-use super::enqueuer::Enqueue;
-use super::supervisor::{Job, Pause};
-use super::{Enqueuer, Link, Shared};
+use super::beat::Phase;
+use super::messages::{QueueRecords, RecordsArrived};
+use crate::diagnosis::Observations;
 use crate::event::{Batch, Source};
 use crate::kafka::{Assignment, Partition};
-use crate::postgres::Mode;
+use crate::metrics;
 use crate::postgres::ledger::{self, Ledger};
-use crate::postgres::queue::{Advance, Packed};
+use crate::postgres::queue::{Advance, NewTask};
+use crate::postgres::{Database, Mode};
+use crate::runtime::{Job, Mailbox, Pause, Receive};
+use crate::time::Clock;
 
-const IDLE: Pause = Pause::up_to(Duration::from_millis(250));
+const IDLE: Duration = Duration::from_millis(250);
+const BETWEEN_SEEKS: Duration = Duration::from_millis(20);
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
-/// Where Postgres said that the partition stood, and when.
+/// What every reader is given.
+#[derive(Clone)]
+pub struct ReaderHandles {
+    pub database: Database,
+    pub clock: Arc<Clock>,
+    pub observations: Observations,
+    pub enqueuer: Mailbox<QueueRecords>,
+    pub metrics: metrics::Reader,
+}
+
+pub(super) struct Reader {
+    pub handles: ReaderHandles,
+    pub assignment: Assignment,
+    pub incarnation: i64,
+    /// For librdkafka to call.
+    pub own_mailbox: Mailbox<RecordsArrived>,
+}
+
+/// An offset, and when it was learned or told.
+#[derive(Clone, Copy)]
 struct Position {
     offset: i64,
-    confirmed: Instant,
+    at: Instant,
 }
 
-pub struct Reader {
-    shared: Arc<Shared>,
-    enqueuer: Link<Enqueuer>,
-    partition: Partition,
-    number: i32,
-    incarnation: i64,
-    /// `None` after anything went wrong: the reader then starts again from what Postgres has.
-    position: Option<Position>,
-    reported: (i64, Instant),
+impl Position {
+    fn now(offset: i64) -> Self {
+        let at = Instant::now();
+        Self { offset, at }
+    }
 }
+
+#[derive(Default)]
+pub(super) struct State {
+    partition: Option<Partition>,
+    /// Where Postgres has the partition. `None` after anything went wrong: then the reader asks again.
+    confirmed: Option<Position>,
+    /// What the group was last told.
+    reported: Option<Position>,
+}
+
+impl Receive<RecordsArrived> for Reader {}
 
 impl Reader {
-    pub fn new(
-        shared: Arc<Shared>,
-        enqueuer: Link<Enqueuer>,
-        assignment: &Assignment,
-        incarnation: i64,
-        bell: Arc<Notify>,
-    ) -> Self {
-        let partition = assignment.open(move || bell.notify_one());
-        Self {
-            shared,
-            enqueuer,
-            partition,
-            number: assignment.partition,
-            incarnation,
-            position: None,
-            reported: (-1, Instant::now()),
-        }
+    fn open(&self) -> Partition {
+        let mailbox = self.own_mailbox.clone();
+        Partition::open(self.assignment.clone(), move || _ = mailbox.tell(RecordsArrived))
     }
 
     fn offset_in(&self, ledger: &Ledger) -> Option<i64> {
-        let topic = ledger
-            .topic
-            .as_ref()
-            .filter(|topic| topic.incarnation == self.incarnation)?;
-        topic.positions.get(usize::try_from(self.number).ok()?).copied()
+        let topic = ledger.topic.as_ref()?;
+        let partition = usize::try_from(self.assignment.partition).ok()?;
+        let offset = topic.positions.get(partition)?;
+        (topic.incarnation == self.incarnation).then_some(*offset)
     }
 
     /// Whether the position was moved from outside. On an idle partition, no enqueue would notice.
-    fn is_outdated(&self, position: &Position) -> bool {
-        let status = self.shared.status.borrow();
-        status.as_ref().is_some_and(|status| {
-            status.taken > position.confirmed && self.offset_in(&status.ledger) != Some(position.offset)
-        })
+    fn is_outdated(&self, position: Position) -> bool {
+        let latest = self.handles.observations.latest();
+        latest.is_some_and(|seen| seen.taken > position.at && self.offset_in(&seen.ledger) != Some(position.offset))
     }
 
-    async fn seek(&mut self) -> anyhow::Result<Pause> {
-        let tx = self.shared.database.begin(Mode::Lazy).await?;
-        let ledger = ledger::read(&tx, self.shared.config.topic()).await?;
+    /// Goes to where Postgres has the partition. `None` if that cannot be done yet.
+    async fn seek(&self, partition: &mut Partition) -> anyhow::Result<Option<Position>> {
+        let tx = self.handles.database.begin(Mode::Lazy).await?;
+        let ledger = ledger::read(&tx, Some(self.assignment.topic())).await?;
         tx.commit().await?;
         match self.offset_in(&ledger) {
-            Some(offset) if self.partition.seek(offset)? => {
-                self.position = Some(Position {
-                    offset,
-                    confirmed: Instant::now(),
-                });
-                Ok(Pause::NONE)
-            }
-            _ => Ok(Pause {
-                at_least: Duration::from_millis(20),
-                ..IDLE
-            }),
+            Some(offset) if partition.seek(offset)? => Ok(Some(Position::now(offset))),
+            _ => Ok(None),
         }
     }
 
-    fn report(&mut self, offset: i64) {
-        if self.reported.0 != offset && self.reported.1.elapsed() >= REPORT_EVERY && self.partition.report().is_ok() {
-            self.reported = (offset, Instant::now());
+    /// Returns whether the position was still `from`.
+    async fn enqueue(&self, batch: Batch, from: i64, to: i64) -> anyhow::Result<bool> {
+        let _timer = self.handles.metrics.duration.start_timer();
+        let records = batch.records.len();
+        let advance = Advance {
+            incarnation: self.incarnation,
+            partition: self.assignment.partition,
+            from,
+            to,
+            records: (records > 0).then(|| NewTask::from(&batch)),
+        };
+        drop(batch);
+        let queued = self.handles.enqueuer.ask(QueueRecords(advance)).await??;
+        if queued {
+            self.handles.metrics.records_queued.inc_by(records as u64);
         }
+        Ok(queued)
+    }
+}
+
+/// Tells the group the offset, if that is news and it was not told just now.
+fn report(partition: &Partition, offset: i64, reported: &mut Option<Position>) {
+    let is_due = reported.is_none_or(|last| last.offset != offset && last.at.elapsed() >= REPORT_EVERY);
+    if is_due && partition.report().is_ok() {
+        *reported = Some(Position::now(offset));
     }
 }
 
 impl Job for Reader {
     const NAME: &str = "reader";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        if self.shared.queue_is_full() {
-            return Ok(Pause {
-                at_least: IDLE.at_most,
-                ..IDLE
-            });
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let partition = state.partition.get_or_insert_with(|| self.open());
+        if self.handles.observations.queue_is_full() {
+            return Ok(Pause::exactly(IDLE));
         }
-        let Some(position) = self.position.take().filter(|position| !self.is_outdated(position)) else {
-            return self.seek().await;
+        let Some(from) = state.confirmed.take().filter(|&position| !self.is_outdated(position)) else {
+            state.confirmed = self.seek(partition).await?;
+            return Ok(match state.confirmed {
+                Some(_) => Pause::NONE,
+                None => Pause::between(BETWEEN_SEEKS, IDLE),
+            });
         };
-        self.report(position.offset);
+        report(partition, from.offset, &mut state.reported);
 
-        let began = Instant::now();
-        let source = Source::Kafka {
-            incarnation: self.incarnation,
-            partition: self.number,
-        };
         let batch = Batch {
-            source,
-            records: self.partition.take()?,
+            source: Source::Kafka {
+                incarnation: self.incarnation,
+                partition: self.assignment.partition,
+            },
+            records: partition.take()?,
         };
-        let (records, offset) = (batch.records.len(), self.partition.next_offset());
-        if offset == position.offset {
-            self.position = Some(position);
-            return Ok(IDLE);
+        let to = partition.next_offset();
+        if to == from.offset {
+            state.confirmed = Some(from);
+            return Ok(Pause::up_to(IDLE));
         }
-
-        let (incarnation, partition, packed) = (
-            self.incarnation,
-            self.number,
-            (records > 0).then(|| Packed::from(&batch)),
-        );
-        let full = Batch::is_full(records, batch.size());
-        drop(batch);
-        let advance = Advance {
-            incarnation,
-            partition,
-            from: position.offset,
-            to: offset,
-            records: packed,
-        };
-        let queued = self.enqueuer.ask(Enqueue(advance)).await?;
-        if queued {
-            self.position = Some(Position {
-                offset,
-                confirmed: Instant::now(),
-            });
-            self.shared
-                .metrics
-                .records_queued
-                .with_label_values(&["kafka"])
-                .inc_by(records as u64);
-            self.shared
-                .metrics
-                .stage_duration(Self::NAME)
-                .observe(began.elapsed().as_secs_f64());
+        let has_more = Batch::is_full(batch.records.len(), batch.size());
+        if self.enqueue(batch, from.offset, to).await? {
+            state.confirmed = Some(Position::now(to));
         }
-        let pace = if full {
-            Duration::ZERO
-        } else {
-            self.shared.until_beat(Duration::ZERO)
-        };
-        Ok(Pause {
-            at_least: pace,
-            at_most: pace,
-        })
+        if has_more {
+            return Ok(Pause::NONE);
+        }
+        Ok(Pause::exactly(Phase::QUEUE.due_in(self.handles.clock.now())))
     }
 }

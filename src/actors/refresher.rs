@@ -1,148 +1,194 @@
-//! The cache's writer: loads the window, then follows the feed.
+//! Brings the store to the cache writer: first the whole window, then the feed.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::Shared;
 use super::audit::Audit;
-use super::health::Pulse;
-use super::shared::BEAT;
-use super::supervisor::{Job, Pause};
+use super::beat::Phase;
+use super::messages::{Apply, ClientWaiting, Replace, StoreChanged, TasksWaiting, Vouch};
 use crate::blob::Blob;
-use crate::cache::{Carts, Freshness};
-use crate::postgres::feed::{self, Cursor, News};
-use crate::postgres::{Mode, Result, Tx, store};
-use crate::time::Time;
+use crate::cache::{Cache, Freshness, Loader};
+use crate::event::{Changes, Rules};
+use crate::metrics;
+use crate::postgres::feed::{self, Cursor};
+use crate::postgres::{self, Database, Mode, Tx, store};
+use crate::runtime::{Job, Mailbox, Pause, Pool, Receive, Vitals};
+use crate::time::{Clock, Time};
 
-const AT_LEAST: Duration = Duration::from_millis(5);
-/// How soon another pod's write is seen after a second without any.
-const QUIET: Duration = Duration::from_millis(100);
+const MIN_PAUSE: Duration = Duration::from_millis(5);
+/// After this long without a change, the refresher leaves the beat and looks less often.
+const QUIET_AFTER: Duration = Duration::from_secs(1);
+const QUIET_PAUSE: Duration = Duration::from_millis(100);
+/// A long load shows that it is alive once in this many carts.
+const CARTS_BETWEEN_SIGNS: usize = 4096;
+
+/// Where the cache writer takes the cache's content.
+#[derive(Clone)]
+pub struct CacheMailboxes {
+    pub replace: Mailbox<Replace>,
+    pub apply: Mailbox<Apply>,
+    pub vouch: Mailbox<Vouch>,
+}
 
 pub struct Refresher {
-    shared: Arc<Shared>,
-    pulse: Arc<Pulse>,
-    /// What the cache reflects, if that is known.
-    cursor: Option<Cursor>,
-    /// The feed cannot take the cursor any further.
-    must_load: bool,
-    last_news: Instant,
+    pub database: Database,
+    pub rules: Arc<Rules>,
+    pub topic: Option<String>,
+    /// It is the refresher that sets it.
+    pub clock: Arc<Clock>,
+    /// For the audit to read.
+    pub cache: Cache,
+    pub cache_writer: CacheMailboxes,
+    pub workers: Pool<TasksWaiting>,
+    pub vitals: Arc<Vitals>,
+    pub metrics: metrics::Refresher,
+}
+
+/// How the cache stands to the feed.
+#[derive(Default)]
+enum Standing {
+    /// It is empty, or applying changes to it failed halfway. Applying them again would take versions back.
+    #[default]
+    Unknown,
+    /// It reflects this cursor, and the feed can take it on from there.
+    Following(Cursor),
+    /// It reflects this cursor, but the feed has moved on too far.
+    LeftBehind(Cursor),
+}
+
+#[derive(Default)]
+pub struct State {
+    standing: Standing,
+    last_change: Option<Instant>,
     audit: Audit,
 }
 
+impl Receive<StoreChanged> for Refresher {}
+impl Receive<ClientWaiting> for Refresher {}
+
+/// One look at the store.
+struct Look {
+    cursor: Cursor,
+    now: Time,
+    freshness: Option<Freshness>,
+    rows: Option<Vec<Vec<u8>>>,
+}
+
 impl Refresher {
-    pub fn new(shared: Arc<Shared>, pulse: Arc<Pulse>) -> Self {
-        Self {
-            shared,
-            pulse,
-            cursor: None,
-            must_load: true,
-            last_news: Instant::now(),
-            audit: Audit::default(),
+    async fn look(&self, tx: &Tx, from: Option<&Cursor>) -> postgres::Result<Look> {
+        let progress = feed::follow(tx, self.topic.as_deref(), from).await?;
+        self.clock.set(progress.now, tx.began());
+        if progress.work_waits {
+            self.workers.tell(TasksWaiting);
         }
+        let freshness = |as_of| Freshness::new(as_of, progress.now, tx.began());
+        Ok(Look {
+            freshness: progress.as_of.map(freshness),
+            cursor: progress.cursor,
+            now: progress.now,
+            rows: progress.rows,
+        })
     }
 
     /// Builds a new cache beside the old one, which goes on serving.
-    async fn load(&self, tx: &mut Tx<'_>, now: Time) -> Result<Carts> {
-        let mut carts = Vec::new();
-        store::scan_active(tx, now - self.shared.config.cache.window, |entry| {
-            carts.extend(entry.served().ok().map(|cart| self.shared.cache.pack(cart)));
-            if carts.len() % 4096 == 0 {
-                self.pulse.beat();
+    async fn load(&self, state: &mut State) -> anyhow::Result<()> {
+        let mut tx = self.database.begin(Mode::Snapshot).await?;
+        let look = self.look(&tx, None).await?;
+        let mut loader = Loader::new(self.rules.clone());
+        store::scan_active(&mut tx, self.cache.cutoff(look.now, None), |entry| {
+            if let Ok(cart) = entry.served() {
+                loader.add(cart);
             }
-            Ok(())
+            if loader.count().is_multiple_of(CARTS_BETWEEN_SIGNS) {
+                self.vitals.report_alive();
+            }
+            postgres::Result::Ok(())
         })
         .await?;
-        Ok(Carts::new(self.shared.config.rules(), carts))
+        let began = tx.began();
+        tx.commit().await?;
+        let carts = loader.count();
+        let loaded = loader.finish();
+        tracing::info!(carts, took = ?began.elapsed(), "loaded the window");
+
+        // In an unbroken history, what was true of an earlier state is true of this one.
+        let still_true = match std::mem::take(&mut state.standing) {
+            Standing::LeftBehind(earlier) if look.cursor.continues(&earlier) => self.cache.freshness(),
+            _ => None,
+        };
+        let known = still_true.into_iter().chain(look.freshness);
+        let freshness = known.max_by_key(|freshness| freshness.as_of);
+        self.cache_writer.replace.ask(Replace(loaded, freshness)).await?;
+        state.standing = Standing::Following(look.cursor);
+        self.metrics.full_refreshes.inc();
+        Ok(())
     }
 
-    /// Returns the time of the newest event.
-    fn apply(&mut self, blobs: Vec<Vec<u8>>) -> Result<Time> {
-        let mut newest = Time(0);
-        for blob in blobs {
-            // Applying the earlier rows again would take versions back, so the way on is a full load.
-            let news = News::from_blob(&blob).inspect_err(|_| self.cursor = None)?;
-            self.shared.metrics.cache_changes.inc_by(news.changes.len() as u64);
-            self.shared.cache.apply(&news.changes, self.shared.clock.now());
-            (newest, self.last_news) = (newest.max(news.newest), Instant::now());
+    async fn follow(&self, state: &mut State, from: Cursor) -> anyhow::Result<()> {
+        // The audit must see the very snapshot that the new cursor names.
+        let audits = state.audit.is_due();
+        let mode = if audits { Mode::Snapshot } else { Mode::OneCall };
+        let tx = self.database.begin(mode).await?;
+        let look = self.look(&tx, Some(&from)).await?;
+        let Some(rows) = look.rows else {
+            state.standing = Standing::LeftBehind(from);
+            return Ok(tx.commit().await?);
+        };
+
+        state.standing = Standing::Unknown;
+        for row in rows {
+            let changes = Changes::from_blob(&row)?;
+            self.metrics.changes.inc_by(changes.carts.len() as u64);
+            self.cache_writer.apply.ask(Apply(changes)).await??;
+            state.last_change = Some(Instant::now());
         }
-        Ok(newest)
+        if let Some(freshness) = look.freshness {
+            self.cache_writer.vouch.ask(Vouch(freshness)).await??;
+        }
+        state.standing = Standing::Following(look.cursor);
+        self.metrics.incremental_refreshes.inc();
+
+        if audits {
+            self.audit(&mut state.audit, &tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    async fn audit(&self, audit: &mut Audit, tx: &Tx) -> anyhow::Result<()> {
+        let findings = audit.step(tx, &self.cache, &self.clock).await?;
+        self.metrics.audited_carts.inc_by(findings.carts_compared as u64);
+        let carts = findings.repairs.len();
+        if carts > 0 {
+            tracing::error!(
+                carts,
+                "the audit found the cache different from the store, and repaired it"
+            );
+            self.metrics.audit_differences.inc_by(carts as u64);
+            let repairs = Changes {
+                carts: findings.repairs,
+                ..Changes::default()
+            };
+            self.cache_writer.apply.ask(Apply(repairs)).await??;
+        }
+        Ok(())
     }
 }
 
 impl Job for Refresher {
     const NAME: &str = "refresher";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let shared = self.shared.clone();
-        let _timer = shared.metrics.stage_duration(Self::NAME).start_timer();
-        // A load and an audit must see the very snapshot that the cursor names.
-        let thorough = self.must_load || self.audit.is_due();
-        let mut tx = shared
-            .database
-            .begin(if thorough { Mode::Snapshot } else { Mode::OneCall })
-            .await?;
-        let progress = feed::follow(&tx, shared.config.topic(), self.cursor.as_ref()).await?;
-        shared.clock.set(progress.now, tx.began());
-        if progress.work_waits {
-            shared.bells.worker.notify_one();
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let _timer = self.metrics.duration.start_timer();
+        match &state.standing {
+            Standing::Following(cursor) => self.follow(state, cursor.clone()).await?,
+            Standing::Unknown | Standing::LeftBehind(_) => self.load(state).await?,
         }
-
-        self.must_load = progress.news.is_none();
-        if self.must_load && !thorough {
-            tx.commit().await?;
-            return Ok(Pause::NONE);
-        }
-
-        let freshness = progress
-            .as_of
-            .map(|as_of| Freshness::new(as_of, progress.now, tx.began()));
-        let kind = if let Some(news) = progress.news {
-            let newest = self.apply(news)?;
-            shared.cache.advance(freshness, newest);
-            "incremental"
-        } else {
-            let carts = self.load(&mut tx, progress.now).await?;
-            tracing::info!(carts = carts.count(), took = ?tx.began().elapsed(), "loaded the window");
-            // In an unbroken history, what was true of an earlier state is true of this one.
-            let unbroken = self
-                .cursor
-                .as_ref()
-                .is_some_and(|earlier| progress.cursor.continues(earlier));
-            let earlier = shared.cache.freshness().filter(|_| unbroken);
-            shared.cache.replace(
-                carts,
-                earlier
-                    .into_iter()
-                    .chain(freshness)
-                    .max_by_key(|freshness| freshness.as_of),
-            );
-            "full"
-        };
-        (self.cursor, self.must_load) = (Some(progress.cursor), false);
-        if shared
-            .staleness()
-            .is_some_and(|age| age <= shared.config.cache.max_staleness)
-            && !shared.was_fresh.swap(true, Ordering::Relaxed)
-        {
-            tracing::info!("ready");
-        }
-        shared.refreshed.send_replace(());
-        shared.metrics.refreshes.with_label_values(&[kind]).inc();
-
-        if thorough && self.audit.is_due() {
-            self.audit.step(&tx, &shared).await?;
-        }
-        tx.commit().await?;
-        // Half a beat after the readers, the other pods' writes have usually landed.
-        let at_most = if self.last_news.elapsed() < Duration::from_secs(1) {
-            shared.until_beat(BEAT / 2)
-        } else {
-            QUIET
-        };
-        Ok(Pause {
-            at_least: AT_LEAST,
-            at_most,
+        let is_busy = state.last_change.is_some_and(|last| last.elapsed() < QUIET_AFTER);
+        Ok(match state.standing {
+            Standing::LeftBehind(_) => Pause::NONE,
+            _ if is_busy => Pause::between(MIN_PAUSE, Phase::REFRESH.due_in(self.clock.now())),
+            _ => Pause::between(MIN_PAUSE, QUIET_PAUSE),
         })
     }
 }

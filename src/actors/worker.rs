@@ -4,63 +4,64 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::supervisor::{Job, Pause};
-use super::writer::{Decoded, Write};
-use super::{Link, Shared, Writer, retry};
-use crate::event::{Batch, Refusal, Statement};
-use crate::postgres::dead_letters::Letter;
-use crate::postgres::queue::{self, Holder, Task};
-use crate::postgres::{Mode, Result};
-use crate::time::Time;
+use super::beat::Phase;
+use super::messages::{Decoded, TasksWaiting, Write};
+use super::retry::{Action, Failure};
+use crate::event::{Batch, Decoder, Event, Fact, Record, Refusal};
+use crate::metrics;
+use crate::postgres::dead_letters::{self, Letter};
+use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
+use crate::postgres::{Database, Error, Mode, Result, Tx, store};
+use crate::runtime::{Job, Mailbox, Pause, Pool, Receive};
+use crate::time::{Clock, Time};
 
-/// Just after a beat, the other pods' tasks are about to land. Whoever claims after this takes them
-/// all, and one large feed row costs every pod fewer bytes than several small ones.
-const CLAIM_PHASE: Duration = Duration::from_millis(8);
-/// The refresher rings the bell as soon as it sees a task waiting.
+/// Long, since the refresher tells a worker as soon as it sees a task waiting.
 const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
 
 pub struct Worker {
-    shared: Arc<Shared>,
-    writer: Link<Writer>,
-    holder: Holder,
-    /// False until a turn has gone well: after an error or a panic, tasks may still be leased to this worker.
-    holds_nothing: bool,
-    backlogged: bool,
+    pub database: Database,
+    pub decoder: Arc<Decoder>,
+    pub clock: Arc<Clock>,
+    pub holder: Holder,
+    pub writer: Mailbox<Write>,
+    pub other_workers: Pool<TasksWaiting>,
+    pub metrics: metrics::Worker,
 }
 
+#[derive(Default)]
+pub struct State {
+    /// False until a turn has gone well: after an error or a panic, tasks may still be leased to this worker.
+    holds_nothing: bool,
+    has_backlog: bool,
+}
+
+impl Receive<TasksWaiting> for Worker {}
+
 impl Worker {
-    pub fn new(shared: Arc<Shared>, writer: Link<Writer>, holder: Holder) -> Self {
-        Self {
-            shared,
-            writer,
-            holder,
-            holds_nothing: false,
-            backlogged: false,
-        }
+    async fn release_leases(&self) -> Result<()> {
+        let tx = self.database.begin(Mode::Lazy).await?;
+        queue::release(&tx, &[self.holder]).await?;
+        tx.commit().await
+    }
+
+    async fn claim(&self) -> Result<Claim> {
+        let tx = self.database.begin(Mode::OneCall).await?;
+        let claim = queue::claim(&tx, self.holder).await?;
+        tx.commit().await?;
+        Ok(claim)
     }
 
     fn decode(&self, task: &Task) -> Result<Decoded> {
         let Batch { source, records } = task.batch()?;
-        let mut decoded = Decoded {
-            task: task.id.clone(),
-            events: Vec::new(),
-            letters: Vec::new(),
-            ignored: 0,
-            newest: Time(0),
-        };
-        self.shared.metrics.records_decoded.inc_by(records.len() as u64);
+        self.metrics.records_decoded.inc_by(records.len() as u64);
+        let mut decoded = Decoded::nothing_of(task.id.clone());
         for record in records {
-            let decode = AssertUnwindSafe(|| self.shared.config.decoder.decode(source, &record, task.arrived));
+            let decode = AssertUnwindSafe(|| self.decoder.decode(source, &record, task.arrived));
             let panicked = |_| Err(Refusal("the decoder panicked, which is a bug".to_owned()));
             match catch_unwind(decode).unwrap_or_else(panicked) {
                 Ok(Some(event)) => {
-                    let time = match &event.statement {
-                        Statement::State(state) => state.updated_at().or(record.time),
-                        Statement::Null(null) => Some(null.time),
-                    };
-                    decoded.newest = decoded
-                        .newest
-                        .max(time.map_or(task.arrived, |time| time.min(task.arrived)));
+                    let time = time_of(&event, &record, task.arrived);
+                    decoded.newest_event = decoded.newest_event.max(time);
                     decoded.events.push(event);
                 }
                 Ok(None) => decoded.ignored += 1,
@@ -76,45 +77,121 @@ impl Worker {
     }
 
     async fn write(&self, tasks: &[Task]) -> Result<()> {
-        let timer = self.shared.metrics.stage_duration(Self::NAME).start_timer();
-        let decoded = tasks.iter().map(|task| self.decode(task)).collect::<Result<_>>()?;
-        drop(timer);
+        let timer = self.metrics.duration.start_timer();
         let write = Write {
-            tasks: decoded,
+            tasks: tasks.iter().map(|task| self.decode(task)).collect::<Result<_>>()?,
             alone: tasks.iter().any(|task| task.retries > 0),
         };
-        self.writer.ask(write).await
+        timer.observe_duration();
+        let reply = self.writer.ask(write).await;
+        reply.map_err(|no_reply| Error::Unavailable(no_reply.to_string()))?
     }
+
+    /// Does what `retry` decides. Returns the error again if it is an outage.
+    async fn settle_failure(&self, tasks: &[Task], error: Error) -> Result<()> {
+        let failure = Failure {
+            rejected: matches!(error, Error::Rejected(_)),
+            tasks: tasks.len(),
+            retries: tasks.iter().map(|task| task.retries).max().unwrap_or(0),
+            failures: tasks.iter().map(|task| task.failures).max().unwrap_or(0),
+        };
+        let is_suspect = failure.has_suspect() && self.can_write_canary().await?;
+        // A blob that cannot be opened cannot be split either.
+        let suspect_records = is_suspect.then(|| tasks[0].batch().map_or(1, |batch| batch.records.len()));
+        let verdict = failure.verdict(suspect_records);
+
+        let tx = self.database.begin(Mode::Durable).await?;
+        match verdict.action {
+            Action::Retry => queue::retry(&tx, tasks, verdict.own_fault, failure.delay()).await?,
+            Action::Split => queue::split(&tx, &tasks[0].id, &halves(&tasks[0].batch()?)).await?,
+            Action::Bury => self.bury(&tx, &tasks[0], &error.to_string()).await?,
+        }
+        tx.commit().await?;
+        let counter = match verdict.action {
+            Action::Retry => &self.metrics.tasks_retried,
+            Action::Split => &self.metrics.tasks_split,
+            Action::Bury => &self.metrics.tasks_buried,
+        };
+        counter.inc_by(tasks.len() as u64);
+        if verdict.is_outage { Err(error) } else { Ok(()) }
+    }
+
+    async fn can_write_canary(&self) -> Result<bool> {
+        let tx = self.database.begin(Mode::Lazy).await?;
+        match store::write_canary(&tx, self.decoder.rules()).await {
+            Ok(()) => tx.roll_back().await.map(|()| true),
+            Err(Error::Rejected(_)) => Ok(false),
+            Err(outage) => Err(outage),
+        }
+    }
+
+    async fn bury(&self, tx: &Tx, task: &Task, cause: &str) -> Result<()> {
+        if queue::finish(tx, &[&task.id]).await?.is_empty() {
+            return Ok(());
+        }
+        tracing::warn!(cause, "an event keeps failing, and is now a dead letter");
+        let Ok(Batch { source, records }) = task.batch() else {
+            return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
+        };
+        let letter = |record| Letter {
+            cause: cause.to_owned(),
+            arrived: task.arrived,
+            source,
+            record,
+        };
+        let letters: Vec<Letter> = records.into_iter().map(letter).collect();
+        let buried = dead_letters::bury(tx, &letters).await?;
+        self.metrics.events.count_refused(letters.len(), buried);
+        Ok(())
+    }
+}
+
+/// When the event happened, as far as is known, but no later than its arrival.
+fn time_of(event: &Event, record: &Record, arrived: Time) -> Time {
+    let time = match &event.fact {
+        Fact::State(state) => state.updated_at().or(record.time),
+        Fact::Null(null) => Some(null.time),
+    };
+    time.map_or(arrived, |time| time.min(arrived))
+}
+
+fn halves(batch: &Batch) -> [NewTask; 2] {
+    let (first, second) = batch.records.split_at(batch.records.len() / 2);
+    [first, second].map(|half| {
+        NewTask::from(&Batch {
+            source: batch.source,
+            records: half.to_vec(),
+        })
+    })
 }
 
 impl Job for Worker {
     const NAME: &str = "worker";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        let until_claim = self.shared.until_beat(CLAIM_PHASE);
-        if until_claim < CLAIM_PHASE && !self.backlogged {
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let until_claim = Phase::CLAIM.due_in(self.clock.now());
+        let is_just_after_beat = until_claim < Phase::CLAIM.0;
+        if is_just_after_beat && !state.has_backlog {
             tokio::time::sleep(until_claim).await;
         }
-        if !std::mem::take(&mut self.holds_nothing) {
-            let tx = self.shared.database.begin(Mode::Lazy).await?;
-            queue::release(&tx, &[self.holder]).await?;
-            tx.commit().await?;
+        if !state.holds_nothing {
+            self.release_leases().await?;
         }
-        let tx = self.shared.database.begin(Mode::OneCall).await?;
-        let claim = queue::claim(&tx, self.holder).await?;
-        tx.commit().await?;
-        self.backlogged = claim.more;
+        state.holds_nothing = false;
+        let claim = self.claim().await?;
+        state.has_backlog = claim.more;
         if claim.more {
-            self.shared.bells.worker.notify_one();
+            self.other_workers.tell(TasksWaiting);
         }
         // A crash from here on leaves the tasks to whoever claims them when the lease ends.
         if !claim.tasks.is_empty()
             && let Err(error) = self.write(&claim.tasks).await
         {
-            retry::give_back(&self.shared, &claim.tasks, error).await?;
+            self.settle_failure(&claim.tasks, error).await?;
             return Ok(Pause::NONE);
         }
-        self.holds_nothing = true;
+        state.holds_nothing = true;
         Ok(if claim.more { Pause::NONE } else { IDLE })
     }
 }

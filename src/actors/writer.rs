@@ -1,154 +1,118 @@
 //! Writes what the workers hand it, together, in one transaction: the tasks go, and their events,
 //! feed row and dead letters come, or nothing happens.
 
-use std::collections::VecDeque;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix::prelude::*;
-use tokio::sync::oneshot;
-
-use super::Shared;
-use super::supervisor::{Job, Pause, Supervised};
-use crate::event::{Event, Outcome};
+use super::messages::{Decoded, StoreChanged, Write};
+use crate::event::{Outcome, Rules};
+use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
 use crate::postgres::queue::{self, TaskId};
-use crate::postgres::{Mode, Result, store};
-use crate::time::Time;
+use crate::postgres::{Database, Mode, Result, store};
+use crate::runtime::{Delivery, Job, Mailbox, Pause, Pending, Receive};
 
-/// A flood of bad events gets one log line in this time.
-const LOG_EVERY: Duration = Duration::from_secs(10);
-
-pub struct Decoded {
-    pub task: TaskId,
-    pub events: Vec<Event>,
-    pub letters: Vec<Letter>,
-    pub ignored: u64,
-    pub newest: Time,
-}
-
-/// The reply is `None` if the writer panicked. Each worker waits for it, which bounds what is pending.
-#[derive(Message)]
-#[rtype(result = "Option<Result<()>>")]
-pub struct Write {
-    pub tasks: Vec<Decoded>,
-    /// These have failed before, and must not drag others down with them.
-    pub alone: bool,
-}
+const IDLE: Pause = Pause::up_to(Duration::from_secs(1));
 
 pub struct Writer {
-    shared: Arc<Shared>,
-    pending: VecDeque<(Write, oneshot::Sender<Result<()>>)>,
-    refusals_logged: Option<Instant>,
-    refusals_unlogged: usize,
+    pub database: Database,
+    pub rules: Arc<Rules>,
+    pub refresher: Mailbox<StoreChanged>,
+    pub metrics: metrics::Writer,
 }
 
-impl Handler<Write> for Supervised<Writer> {
-    type Result = ResponseFuture<Option<Result<()>>>;
+#[derive(Default)]
+pub struct State {
+    writes: Pending<Write>,
+    refusals: RefusalLog,
+}
 
-    fn handle(&mut self, write: Write, _: &mut Context<Self>) -> Self::Result {
-        let (writer, (reply, written)) = (self.job(), oneshot::channel());
-        writer.pending.push_back((write, reply));
-        writer.shared.bells.writer.notify_one();
-        Box::pin(async { written.await.ok() })
+impl Receive<Write> for Writer {
+    fn receive(&mut self, state: &mut State, delivery: Delivery<Write>) {
+        state.writes.push(delivery);
     }
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        Self {
-            shared,
-            pending: VecDeque::new(),
-            refusals_logged: None,
-            refusals_unlogged: 0,
-        }
-    }
+    async fn write(&self, mut tasks: Vec<Decoded>, refusals: &mut RefusalLog) -> Result<()> {
+        let _timer = self.metrics.duration.start_timer();
+        let tx = self.database.begin(Mode::Durable).await?;
+        // A task that outlived its lease may have been finished by another pod, or be here twice.
+        let ids: Vec<&TaskId> = tasks.iter().map(|decoded| &decoded.task).collect();
+        let mut ours: HashSet<TaskId> = queue::finish(&tx, &ids).await?.into_iter().collect();
+        tasks.retain(|decoded| ours.remove(&decoded.task));
 
-    async fn write(&mut self, mut tasks: Vec<Decoded>) -> Result<()> {
-        let shared = self.shared.clone();
-        let _timer = shared.metrics.stage_duration(Self::NAME).start_timer();
-        let tx = shared.database.begin(Mode::Durable).await?;
-        // A task that outlived its lease may have been finished by another pod, or by another worker here.
-        let mut finished = queue::finish(&tx, tasks.iter().map(|decoded| &decoded.task)).await?;
-        tasks.retain(|decoded| {
-            finished
-                .iter()
-                .position(|task| *task == decoded.task)
-                .map(|at| finished.swap_remove(at))
-                .is_some()
-        });
-
-        let (mut events, mut letters) = (Vec::new(), Vec::new());
+        let mut events = Vec::new();
+        let mut letters = Vec::new();
         for decoded in &mut tasks {
             events.append(&mut decoded.events);
             letters.append(&mut decoded.letters);
         }
-        let newest = tasks.iter().map(|decoded| decoded.newest).max().unwrap_or_default();
-        let outcomes = store::write(&tx, events, newest).await?;
+        let newest_event = tasks.iter().map(|decoded| decoded.newest_event).max();
+        let outcomes = store::write(&tx, &self.rules, events, newest_event.unwrap_or_default()).await?;
         let buried = dead_letters::bury(&tx, &letters).await?;
         tx.commit().await?;
 
-        shared.bells.refresher.notify_one();
-        for outcome in Outcome::ALL {
-            shared
-                .metrics
-                .events(outcome)
-                .inc_by(outcomes.iter().filter(|&&each| each == outcome).count() as u64);
-        }
-        shared
-            .metrics
-            .tasks
-            .with_label_values(&["done"])
-            .inc_by(tasks.len() as u64);
-        shared
-            .metrics
-            .events_ignored
-            .inc_by(tasks.iter().map(|decoded| decoded.ignored).sum());
-        shared.count_refused(letters.len(), buried);
-        self.log_refusals(&letters, buried);
+        self.refresher.tell(StoreChanged);
+        self.count(&tasks, &outcomes);
+        self.metrics.events.count_refused(letters.len(), buried);
+        refusals.note(&letters, buried);
         Ok(())
     }
 
-    fn log_refusals(&mut self, letters: &[Letter], buried: usize) {
-        self.refusals_unlogged += letters.len();
-        if let Some(latest) = letters
-            .last()
-            .filter(|_| self.refusals_logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY))
-        {
-            let fate = if buried < letters.len() {
-                "dropped, as the dead letters are full"
-            } else {
-                "kept as dead letters"
-            };
-            tracing::warn!(
-                events = std::mem::take(&mut self.refusals_unlogged),
-                latest_cause = latest.cause,
-                "events were refused, and {fate}"
-            );
-            self.refusals_logged = Some(Instant::now());
+    fn count(&self, tasks: &[Decoded], outcomes: &[Outcome]) {
+        for outcome in Outcome::ALL {
+            let events = outcomes.iter().filter(|&&each| each == outcome).count();
+            self.metrics.events.with(outcome).inc_by(events as u64);
         }
+        let ignored = tasks.iter().map(|decoded| decoded.ignored).sum();
+        self.metrics.events_ignored.inc_by(ignored);
+        self.metrics.tasks_done.inc_by(tasks.len() as u64);
     }
 }
 
 impl Job for Writer {
     const NAME: &str = "writer";
+    type State = State;
 
-    async fn turn(&mut self) -> anyhow::Result<Pause> {
-        if self.pending.is_empty() {
-            return Ok(Pause::up_to(Duration::from_secs(1)));
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let joins = |batch: &[Write], next: &Write| !batch[0].alone && !next.alone;
+        if let Some((batch, replies)) = state.writes.take_batch(joins) {
+            let tasks = batch.into_iter().flat_map(|write| write.tasks).collect();
+            let outcome = self.write(tasks, &mut state.refusals).await;
+            if outcome.is_err() {
+                self.metrics.errors.inc();
+            }
+            // The workers decide what a failure means for their tasks.
+            replies.send_all(outcome);
         }
-        let together = self.pending.iter().take_while(|(write, _)| !write.alone).count().max(1);
-        let (tasks, replies): (Vec<_>, Vec<_>) = self
-            .pending
-            .drain(..together)
-            .map(|(write, reply)| (write.tasks, reply))
-            .unzip();
-        let outcome = self.write(tasks.into_iter().flatten().collect()).await;
-        if outcome.is_err() {
-            self.shared.metrics.actor_errors.with_label_values(&[Self::NAME]).inc();
+        Ok(if state.writes.is_empty() { IDLE } else { Pause::NONE })
+    }
+}
+
+/// Gives a flood of bad events one log line now and then.
+#[derive(Default)]
+struct RefusalLog {
+    last_line: Option<Instant>,
+    since_then: usize,
+}
+
+impl RefusalLog {
+    const EVERY: Duration = Duration::from_secs(10);
+
+    fn note(&mut self, letters: &[Letter], buried: usize) {
+        let Some(latest) = letters.last() else { return };
+        self.since_then += letters.len();
+        if self.last_line.is_some_and(|last| last.elapsed() < Self::EVERY) {
+            return;
         }
-        // The workers decide what a failure means for their tasks.
-        replies.into_iter().for_each(|reply| _ = reply.send(outcome.clone()));
-        Ok(Pause::NONE)
+        let fate = match buried < letters.len() {
+            true => "dropped, as the dead letters are full",
+            false => "kept as dead letters",
+        };
+        let events = std::mem::take(&mut self.since_then);
+        tracing::warn!(events, latest_cause = latest.cause, "events were refused, and {fate}");
+        self.last_line = Some(Instant::now());
     }
 }

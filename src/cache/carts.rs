@@ -1,205 +1,86 @@
-//! The active carts by id, by time and by group. A change costs a few tree steps, whatever the size.
+//! All the carts, by id and in each index.
 
-use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::group::{Group, Index, Scope, Subject};
 use super::packed::PackedCart;
-use super::sum::Totals;
-use crate::event::{Removal, Rules};
+use super::sorted::{Sorted, prefix};
+use super::timeline::Timeline;
+use crate::event::Rules;
 use crate::time::Time;
+use crate::wire::Reason;
 
-/// A cart in a tree. The rank settles most comparisons without following the pointer.
-#[derive(Clone)]
-struct Ranked<R> {
-    rank: R,
-    cart: PackedCart,
-}
-
-impl<R: Ord> Ord for Ranked<R> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.rank
-            .cmp(&other.rank)
-            .then_with(|| self.cart.id().cmp(other.cart.id()))
-    }
-}
-
-impl<R: Ord> PartialOrd for Ranked<R> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<R: Ord> PartialEq for Ranked<R> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<R: Ord> Eq for Ranked<R> {}
-
-/// Ranked by the first bytes of its id.
-type ById = Ranked<u64>;
-type ByTime = Ranked<Time>;
-/// In the order of ids too, at half the size: a group's tree is shallow.
-type Member = Ranked<()>;
-
-impl Borrow<[u8]> for ById {
-    fn borrow(&self) -> &[u8] {
-        self.cart.id()
-    }
-}
-
-impl Borrow<[u8]> for Member {
-    fn borrow(&self) -> &[u8] {
-        self.cart.id()
-    }
-}
-
-fn by_id(cart: &PackedCart) -> ById {
-    let first = std::array::from_fn(|at| cart.id().get(at).copied().unwrap_or(0));
-    Ranked {
-        rank: u64::from_be_bytes(first),
-        cart: cart.clone(),
-    }
-}
-
-fn member(cart: &PackedCart) -> Member {
-    Ranked {
-        rank: (),
-        cart: cart.clone(),
-    }
-}
-
-fn by_time(cart: &PackedCart) -> ByTime {
-    Ranked {
-        rank: cart.updated_at(),
-        cart: cart.clone(),
-    }
-}
-
-pub struct Group {
-    carts: BTreeSet<Member>,
-    pub totals: Totals,
-    revision: u64,
-}
-
-impl Group {
-    /// In the order of their ids' bytes.
-    pub fn carts(&self) -> impl Iterator<Item = &PackedCart> + Clone {
-        self.carts.iter().map(|entry| &entry.cart)
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Reason {
-    Removed(Removal),
-    Expired,
-    Moved,
-}
-
-/// What became of one cart. `reason` is why it left any group that it is no longer in.
-pub struct Delta {
+/// What became of one cart.
+pub(super) struct Delta {
     pub old: Option<PackedCart>,
     pub new: Option<PackedCart>,
+    /// Why it left any group that it is no longer in.
     pub reason: Reason,
 }
 
-pub struct Carts {
-    by_id: BTreeSet<ById>,
-    by_time: BTreeSet<ByTime>,
-    indexes: Vec<BTreeMap<Box<[u8]>, Group>>,
-    sums: usize,
-    bytes: usize,
-    /// Counts changes. It starts at random, so that a full load repeats no earlier revision.
-    revision: u64,
+impl Delta {
+    /// The key that it has in this index now, with the cart.
+    pub fn joined(&self, index: usize) -> Option<(&[u8], &PackedCart)> {
+        let cart = self.new.as_ref()?;
+        Some((cart.key(index)?, cart))
+    }
+
+    /// The key that it had in this index and has no more, with the cart as it was.
+    pub fn left(&self, index: usize) -> Option<(&[u8], &PackedCart)> {
+        let cart = self.old.as_ref()?;
+        let key = cart.key(index)?;
+        let stays = self.joined(index).is_some_and(|(new_key, _)| new_key == key);
+        (!stays).then_some((key, cart))
+    }
+}
+
+pub(super) struct Carts {
+    pub by_id: Arc<Sorted<PackedCart>>,
+    indexes: Vec<Arc<Index>>,
+    sum_fields: usize,
+    /// The size of the carts' own allocations.
+    packed_bytes: usize,
 }
 
 impl Carts {
     /// The carts' ids must differ.
     pub fn new(rules: &Rules, carts: Vec<PackedCart>) -> Self {
-        let (sums, revision) = (rules.sum.len(), fastrand::u64(..1 << 63));
-        let by_id: BTreeSet<_> = carts.iter().map(by_id).collect();
-        let index = |index| {
-            let mut groups = BTreeMap::<&[u8], (Vec<Member>, Totals)>::new();
-            for entry in &by_id {
-                let Some(key) = entry.cart.key(index) else { continue };
-                let (members, totals) = groups.entry(key).or_insert_with(|| (Vec::new(), Totals::new(sums)));
-                members.push(member(&entry.cart));
-                totals.add(&entry.cart);
-            }
-            let group = |(members, totals): (Vec<_>, _)| Group {
-                carts: BTreeSet::from_iter(members),
-                totals,
-                revision,
-            };
-            groups
-                .into_iter()
-                .map(|(key, members)| (key.into(), group(members)))
-                .collect()
-        };
-        let indexes = (0..rules.indexes.len()).map(index).collect();
-        let (by_time, bytes) = (
-            carts.iter().map(by_time).collect(),
-            carts.iter().map(PackedCart::size).sum(),
-        );
+        let carts = sorted_by_id(carts);
+        let index = |index| Arc::new(build_index(index, &carts));
         Self {
-            by_id,
-            by_time,
-            indexes,
-            sums,
-            bytes,
-            revision,
+            by_id: Arc::new(Sorted::new(&carts)),
+            indexes: (0..rules.indexes.len()).map(index).collect(),
+            sum_fields: rules.sum.len(),
+            packed_bytes: carts.iter().map(PackedCart::size).sum(),
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.by_id.len()
+    /// The carts' allocations, and an estimate for the lists around them.
+    pub fn bytes(&self) -> usize {
+        let pointer = size_of::<PackedCart>();
+        let in_an_index = pointer + Timeline::mark_bytes(self.sum_fields);
+        let for_each_cart = pointer + in_an_index * self.indexes.len();
+        let groups: usize = self.indexes.iter().map(|index| index.groups.len()).sum();
+        self.packed_bytes + self.by_id.len() * for_each_cart + groups * Group::OVERHEAD_BYTES
     }
 
-    /// The carts' allocations, and an estimate for the trees around them.
-    pub(super) fn bytes(&self) -> usize {
-        let entries = size_of::<ByTime>() + size_of::<ById>() + size_of::<Member>() * self.indexes.len();
-        self.bytes + self.count() * entries * 3 / 2
+    pub fn index(&self, index: usize) -> Arc<Index> {
+        self.indexes[index].clone()
     }
 
-    pub fn oldest(&self) -> Option<Time> {
-        self.by_time.first().map(|entry| entry.rank)
+    pub fn scope(&self, subject: &Subject) -> Scope {
+        let Some(key) = &subject.key else {
+            return Scope::Index(self.index(subject.index));
+        };
+        match self.indexes[subject.index].groups.get(key.as_bytes()) {
+            Some(group) => Scope::Group(group.clone()),
+            None => Scope::Nothing,
+        }
     }
 
-    pub fn newest(&self) -> Option<Time> {
-        self.by_time.last().map(|entry| entry.rank)
-    }
-
-    pub fn get(&self, id: &[u8]) -> Option<&PackedCart> {
-        self.by_id.get(id).map(|entry| &entry.cart)
-    }
-
-    /// The carts with ids after `after`, up to and including `last`.
-    pub fn between(&self, after: &[u8], last: Option<&[u8]>) -> impl Iterator<Item = &PackedCart> {
-        let ids = (Bound::Excluded(after), last.map_or(Bound::Unbounded, Bound::Included));
-        self.by_id.range::<[u8], _>(ids).map(|entry| &entry.cart)
-    }
-
-    pub fn group(&self, index: usize, key: &str) -> Option<&Group> {
-        self.indexes[index].get(key.as_bytes())
-    }
-
-    /// In the order of their keys' bytes.
-    pub fn groups(&self, index: usize) -> impl Iterator<Item = (&[u8], &Group)> {
-        self.indexes[index].iter().map(|(key, group)| (&**key, group))
-    }
-
-    /// A number that changes whenever the group does, or any group. `None` if there is no such group.
-    pub fn revision(&self, index: usize, key: Option<&str>) -> Option<u64> {
-        key.map_or(Some(self.revision), |key| {
-            self.group(index, key).map(|group| group.revision)
-        })
-    }
-
-    pub(super) fn upsert(&mut self, cart: PackedCart) -> Delta {
-        let old = self.by_id.replace(by_id(&cart)).map(|entry| entry.cart);
+    pub fn upsert(&mut self, cart: PackedCart) -> Delta {
+        let old = Arc::make_mut(&mut self.by_id).insert(cart.clone());
         self.reindex(Delta {
             old,
             new: Some(cart),
@@ -207,13 +88,8 @@ impl Carts {
         })
     }
 
-    pub(super) fn expire_one(&mut self, cutoff: Time) -> Option<Delta> {
-        let oldest = self.by_time.first().filter(|entry| entry.rank < cutoff)?.cart.clone();
-        self.remove(oldest.id(), Reason::Expired)
-    }
-
-    pub(super) fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
-        let old = self.by_id.take(id)?.cart;
+    pub fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
+        let old = Arc::make_mut(&mut self.by_id).remove(id)?;
         Some(self.reindex(Delta {
             old: Some(old),
             new: None,
@@ -221,46 +97,45 @@ impl Carts {
         }))
     }
 
+    /// Removes one leaf's carts from before `cutoff`.
+    pub fn expire_leaf(&mut self, leaf: usize, cutoff: Time) -> Vec<Delta> {
+        let expired = Arc::make_mut(&mut self.by_id).older_than(leaf, cutoff);
+        let remove = |cart: &PackedCart| self.remove(cart.id(), Reason::Expired);
+        expired.iter().filter_map(remove).collect()
+    }
+
     fn reindex(&mut self, delta: Delta) -> Delta {
-        self.revision += 1;
-        if let Some(old) = &delta.old {
-            self.bytes -= old.size();
-            self.by_time.remove(&by_time(old));
-        }
-        if let Some(new) = &delta.new {
-            self.bytes += new.size();
-            self.by_time.insert(by_time(new));
-        }
-        for (index, groups) in self.indexes.iter_mut().enumerate() {
-            let [old, new] =
-                [&delta.old, &delta.new].map(|cart| cart.as_ref().and_then(|cart| Some((cart, cart.key(index)?))));
-            if let Some((cart, key)) = new {
-                let group = match groups.get_mut(key) {
-                    Some(group) => group,
-                    None => groups.entry(key.into()).or_insert(Group {
-                        carts: BTreeSet::new(),
-                        totals: Totals::new(self.sums),
-                        revision: 0,
-                    }),
-                };
-                group.revision = self.revision;
-                group.totals.add(cart);
-                if let Some(replaced) = group.carts.replace(member(cart)) {
-                    group.totals.subtract(&replaced.cart);
-                    continue;
-                }
+        self.packed_bytes += delta.new.as_ref().map_or(0, PackedCart::size);
+        self.packed_bytes -= delta.old.as_ref().map_or(0, PackedCart::size);
+        for (number, index) in self.indexes.iter_mut().enumerate() {
+            if let Some((key, cart)) = delta.joined(number) {
+                Arc::make_mut(index).insert(key, cart);
             }
-            if let Some((cart, key)) = old
-                && let Some(group) = groups.get_mut(key)
-            {
-                group.revision = self.revision;
-                group.totals.subtract(cart);
-                group.carts.remove(cart.id());
-                if group.carts.is_empty() {
-                    groups.remove(key);
-                }
+            if let Some((key, cart)) = delta.left(number) {
+                Arc::make_mut(index).remove(key, cart.id());
             }
         }
         delta
+    }
+}
+
+fn sorted_by_id(carts: Vec<PackedCart>) -> Vec<PackedCart> {
+    let mut ranked: Vec<(u64, PackedCart)> = carts.into_iter().map(|cart| (prefix(cart.id()), cart)).collect();
+    ranked.sort_unstable_by(|(a_prefix, a), (b_prefix, b)| a_prefix.cmp(b_prefix).then_with(|| a.id().cmp(b.id())));
+    ranked.into_iter().map(|(_, cart)| cart).collect()
+}
+
+/// `carts` are in the order of their ids.
+fn build_index(index: usize, carts: &[PackedCart]) -> Index {
+    let mut members = BTreeMap::<&[u8], Vec<PackedCart>>::new();
+    for cart in carts {
+        if let Some(key) = cart.key(index) {
+            members.entry(key).or_default().push(cart.clone());
+        }
+    }
+    let group = |(key, carts): (&[u8], Vec<PackedCart>)| Arc::new(Group::new(key, &carts));
+    let groups: Vec<Arc<Group>> = members.into_iter().map(group).collect();
+    Index {
+        groups: Sorted::new(&groups),
     }
 }

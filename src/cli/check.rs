@@ -107,30 +107,28 @@ fn reading(config: &Config, decoded: Result<Option<Event>, Refusal>, now: Time) 
         version: state.map(|state| state.version.0),
         ..Reading::default()
     };
-    match state.map(|state| &state.content) {
-        None | Some(Content::Deleted) => Reading {
-            result: "deleted",
-            ..known
-        },
-        Some(Content::Filtered { .. }) => Reading {
-            result: "filtered",
-            ..known
-        },
-        Some(Content::Cart { cart, .. }) => {
-            let keys = cart
-                .keys()
-                .map(|key| key.map(|key| String::from_utf8_lossy(key).into_owned()));
-            Reading {
-                result: if cart.updated_at() >= now - config.cache.window {
-                    "active"
-                } else {
-                    "expired"
-                },
-                updated_at: Some(format!("{:.9}", cart.updated_at())),
-                keys: Some(config.rules().indexes.keys().map(String::as_str).zip(keys).collect()),
-                kept: super::raw(cart),
+    let cart = match state.map(|state| &state.content) {
+        None | Some(Content::Deleted) => {
+            return Reading {
+                result: "deleted",
                 ..known
-            }
+            };
         }
+        Some(Content::Filtered) => {
+            return Reading {
+                result: "filtered",
+                ..known
+            };
+        }
+        Some(Content::Cart { cart, .. }) => cart,
+    };
+    let is_active = cart.updated_at >= now - config.cache.window;
+    let index_names = config.rules().indexes.keys().map(String::as_str);
+    Reading {
+        result: if is_active { "active" } else { "expired" },
+        updated_at: Some(format!("{:.9}", cart.updated_at)),
+        keys: event.keys.clone().map(|keys| index_names.zip(keys).collect()),
+        kept: serde_json::from_str(&cart.json).ok(),
+        ..known
     }
 }

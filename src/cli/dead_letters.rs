@@ -1,17 +1,18 @@
 //! `dead-letters`: list, replay or drop them.
 
-use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
 
-use anyhow::ensure;
+use anyhow::bail;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::Lines;
+use super::connect::begin;
 use crate::config::Config;
+use crate::event::Header;
 use crate::postgres::dead_letters::{self, Buried};
-use crate::postgres::{Access, Mode};
+use crate::postgres::{Mode, Tx};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -34,63 +35,78 @@ pub struct Choice {
 }
 
 pub async fn run(config: &Config, action: Action) -> anyhow::Result<()> {
-    let database = config.database(Access::Tool)?;
-    let mut tx = database.begin(Mode::Durable).await?;
-    let (choice, replay) = match action {
-        Action::Replay(choice) => (choice, true),
-        Action::Drop(choice) => (choice, false),
+    let mut tx = begin(config, Mode::Durable).await?;
+    let report = match action {
         Action::List => {
-            let mut lines = Lines::new();
-            let scanned = dead_letters::scan(&mut tx, |letter| lines.print(describe(letter))).await;
-            lines.finish(scanned)?;
+            list(&mut tx).await?;
             return Ok(tx.commit().await?);
         }
-    };
-
-    let has_payload: BTreeMap<_, _> = dead_letters::ids(&tx).await?.into_iter().collect();
-    for id in &choice.ids {
-        ensure!(
-            has_payload.contains_key(id),
-            "there is no dead letter {id}; nothing was changed"
-        );
-        ensure!(
-            has_payload[id] || !replay,
-            "dead letter {id} marks a gap and has no payload to replay; nothing was changed"
-        );
-    }
-    let ids = if choice.all {
-        has_payload.into_keys().collect()
-    } else {
-        choice.ids
-    };
-    let report = if replay {
-        json!({"replayed": dead_letters::replay(&tx, &ids).await?})
-    } else {
-        json!({"dropped": dead_letters::delete(&tx, &ids).await?})
+        Action::Replay(choice) => {
+            let ids = choose(&tx, choice, true).await?;
+            json!({"replayed": dead_letters::replay(&tx, &ids).await?})
+        }
+        Action::Drop(choice) => {
+            let ids = choose(&tx, choice, false).await?;
+            json!({"dropped": dead_letters::delete(&tx, &ids).await?})
+        }
     };
     tx.commit().await?;
-    println!("{report}");
-    Ok(())
+    Ok(writeln!(io::stdout(), "{report}")?)
 }
 
-fn describe(
-    Buried {
-        id,
-        cause,
-        arrived,
-        partition,
-        offset,
-        record,
-    }: Buried,
-) -> Value {
-    let mut line =
-        json!({"id": id, "cause": cause, "partition": partition, "offset": offset, "arrived_at": arrived.to_string()});
-    let (key, payload) = record.map_or((None, None), |record| (record.key, record.value));
-    for (name, bytes) in [("key", key), ("payload", payload)] {
-        line[name] = bytes.as_deref().map(String::from_utf8_lossy).into();
-        if let Some(binary) = bytes.filter(|bytes| std::str::from_utf8(bytes).is_err()) {
-            line[format!("{name}_base64")] = BASE64_STANDARD.encode(binary).into();
+async fn list(tx: &mut Tx) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    dead_letters::scan(tx, |letter| anyhow::Ok(writeln!(out, "{}", describe(letter))?)).await?;
+    Ok(out.flush()?)
+}
+
+/// The ids, unless one that was named is wrong.
+async fn choose(tx: &Tx, choice: Choice, needs_payload: bool) -> anyhow::Result<Vec<i64>> {
+    let replayable = dead_letters::replayable(tx).await?;
+    for id in &choice.ids {
+        match replayable.get(id) {
+            None => bail!("there is no dead letter {id}; nothing was changed"),
+            Some(false) if needs_payload => {
+                bail!("dead letter {id} marks a gap and has no payload to replay; nothing was changed")
+            }
+            Some(_) => {}
         }
     }
+    Ok(if choice.all {
+        replayable.into_keys().collect()
+    } else {
+        choice.ids
+    })
+}
+
+fn describe(letter: Buried) -> Value {
+    let mut line = json!({
+        "id": letter.id,
+        "cause": letter.cause,
+        "partition": letter.partition,
+        "offset": letter.offset,
+        "arrived_at": letter.arrived.to_string(),
+    });
+    let record = letter.record.unwrap_or_default();
+    add_bytes(&mut line, "key", record.key.as_deref());
+    add_bytes(&mut line, "payload", record.value.as_deref());
+    if !record.headers.is_empty() {
+        line["headers"] = record.headers.iter().map(describe_header).collect();
+    }
     line
+}
+
+fn describe_header(header: &Header) -> Value {
+    let mut object = json!({});
+    add_bytes(&mut object, "name", Some(&header.name));
+    add_bytes(&mut object, "value", header.value.as_deref());
+    object
+}
+
+/// As text, and also as base64 if they are not UTF-8.
+fn add_bytes(object: &mut Value, name: &str, bytes: Option<&[u8]>) {
+    object[name] = bytes.map(String::from_utf8_lossy).into();
+    if let Some(binary) = bytes.filter(|bytes| str::from_utf8(bytes).is_err()) {
+        object[format!("{name}_base64")] = BASE64_STANDARD.encode(binary).into();
+    }
 }

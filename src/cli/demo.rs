@@ -3,11 +3,12 @@
 use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
 
-use super::serve::start_logging;
+use super::logging::start_logging;
 use crate::config::Config;
 use crate::demo::{PrivatePostgres, Shoppers};
 use crate::kafka::LocalBroker;
-use crate::pod::{Pod, Signals};
+use crate::pod;
+use crate::runtime::Signals;
 use crate::time::Time;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -36,8 +37,9 @@ pub async fn run(listen: SocketAddr) -> anyhow::Result<()> {
     shoppers
         .arrive(Time::system())
         .try_for_each(|(id, event)| broker.publish(&id, &event))?;
-    let pod = Pod::start(config)?;
-    let (shared, address) = (pod.shared.clone(), pod.address);
+    let pod = pod::start(config)?;
+    let readiness = pod.readiness.clone();
+    let address = pod.address;
     let shop = async {
         let mut announced = false;
         loop {
@@ -45,14 +47,15 @@ pub async fn run(listen: SocketAddr) -> anyhow::Result<()> {
                 .act(Time::system(), TICK)
                 .into_iter()
                 .try_for_each(|(id, event)| broker.publish(&id, &event))?;
-            if shared.is_ready() && !std::mem::replace(&mut announced, true) {
+            if readiness.is_ready() && !announced {
+                announced = true;
                 announce(address);
             }
             tokio::time::sleep(TICK).await;
         }
     };
     tokio::select! {
-        stopped = pod.run(signals) => Ok(stopped?),
+        stopped = pod.run(signals) => stopped,
         failed = shop => failed,
     }
 }

@@ -1,10 +1,12 @@
 //! Arguments and exit codes. One file a command.
 
 mod check;
+mod connect;
 mod dead_letters;
 mod demo;
 mod explain;
 mod export;
+mod logging;
 mod serve;
 
 use std::io::{self, Write};
@@ -16,6 +18,10 @@ use clap::{Parser, Subcommand};
 
 use crate::config::{self, Config};
 use crate::postgres;
+
+const EXIT_WRONG_SETTINGS: u8 = 2;
+/// What a shell reports for a program that SIGPIPE has ended.
+const EXIT_BROKEN_PIPE: u8 = 141;
 
 const AFTER_HELP: &str = "\
 Settings come from a TOML file, and from variables such as CART_REPLICA_POSTGRES__URL, which override it.
@@ -74,12 +80,13 @@ pub fn main() -> ExitCode {
             .downcast_ref::<io::Error>()
             .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
         {
-            return ExitCode::from(141);
+            return ExitCode::from(EXIT_BROKEN_PIPE);
         }
         _ = writeln!(io::stderr(), "cart-replica: {error:#}");
-        let wrong_settings =
-            error.is::<config::Error>() || matches!(error.downcast_ref(), Some(postgres::Error::Mismatch(_)));
-        ExitCode::from(if wrong_settings { 2 } else { 1 })
+        if error.is::<config::Error>() || postgres::Error::is_mismatch(&error) {
+            return ExitCode::from(EXIT_WRONG_SETTINGS);
+        }
+        ExitCode::FAILURE
     })
 }
 
@@ -94,37 +101,4 @@ async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCod
         Command::Export => export::run(&config()?).await?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Standard output for lines that come from a scan, which has no way to pass on an I/O error.
-struct Lines {
-    out: io::BufWriter<io::StdoutLock<'static>>,
-    failure: Option<io::Error>,
-}
-
-impl Lines {
-    fn new() -> Self {
-        Self {
-            out: io::BufWriter::new(io::stdout().lock()),
-            failure: None,
-        }
-    }
-
-    /// An error here only ends the scan; `finish` reports the real one.
-    fn print(&mut self, line: impl std::fmt::Display) -> postgres::Result<()> {
-        self.failure = writeln!(self.out, "{line}").err();
-        self.failure
-            .as_ref()
-            .map_or(Ok(()), |error| Err(postgres::Error::Unavailable(error.to_string())))
-    }
-
-    fn finish(mut self, scanned: postgres::Result<()>) -> anyhow::Result<()> {
-        self.failure.map_or_else(|| self.out.flush(), Err)?;
-        Ok(scanned?)
-    }
-}
-
-/// A cart's JSON, to be put in other JSON untouched.
-fn raw(cart: &crate::event::Cart) -> Option<Box<serde_json::value::RawValue>> {
-    serde_json::from_slice(cart.json()).ok()
 }

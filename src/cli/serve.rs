@@ -1,53 +1,21 @@
 //! `serve`: one pod.
 
-use std::io::IsTerminal;
-
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::config::{self, Config, Log, LogFormat, LogLevel};
-use crate::kafka;
-use crate::pod::{Pod, Signals};
+use super::logging::start_logging;
+use crate::config::{self, Config};
+use crate::runtime::Signals;
+use crate::{kafka, pod};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let signals = Signals::catch()?;
-    config
-        .kafka
-        .iter()
-        .try_for_each(kafka::check_client)
-        .map_err(|error| config::Error::new("kafka.properties", error))?;
+    if let Some(settings) = &config.kafka {
+        kafka::check_client(settings).map_err(|error| config::Error::new("kafka.properties", error))?;
+    }
     start_logging(&config.log);
     // Each watcher holds a connection, and the usual soft limit is 1,024 files.
-    _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
-    Ok(Pod::start(config)?.run(signals).await?)
-}
-
-pub fn start_logging(log: &Log) {
-    let level = match log.level {
-        LogLevel::Error => Level::ERROR,
-        LogLevel::Warn => Level::WARN,
-        LogLevel::Info => Level::INFO,
-        LogLevel::Debug => Level::DEBUG,
-    };
-    // Libraries log queries and properties at their lower levels, and those hold carts and passwords.
-    let targets = Targets::new()
-        .with_default(Level::ERROR)
-        .with_target("cart_replica", level);
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false);
-    let lines = match log.format {
-        LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry().with(lines).with(targets).init();
-    std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(
-            at = panic.location().map(ToString::to_string),
-            "{}",
-            panic.to_string().replace('\n', " ")
-        );
-    }));
+    if let Ok((_, hard_limit)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        _ = setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit);
+    }
+    pod::start(config)?.run(signals).await
 }

@@ -4,11 +4,15 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{Error, Written};
+use super::error::Error;
+use super::sections::Written;
 
 const PREFIX: &str = "CART_REPLICA_";
+/// No setting has a longer name, so a longer word before `=` may be part of a secret.
+const MAX_NAME: usize = 23;
+const SECTIONS_WITH_SECRETS: [&str; 3] = ["auth", "postgres", "kafka"];
 
-pub fn read(path: &Path) -> Result<String, Error> {
+pub(super) fn read(path: &Path) -> Result<String, Error> {
     let bytes = std::fs::read(path).map_err(|error| Error(format!("cannot read {}: {error}", path.display())))?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
@@ -16,21 +20,8 @@ pub fn read(path: &Path) -> Result<String, Error> {
     }
 }
 
-pub fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>) -> Result<Written, Error> {
-    // The parser's own message quotes the line, which may hold a password.
-    let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-        let line = before.rsplit('\n').next().unwrap_or("");
-        let is_name =
-            |name: &&str| name.len() < 24 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'.'));
-        let name = line.split_once('=').map(|(name, _)| name.trim()).filter(is_name);
-        let setting = name.map_or(String::new(), |name| format!(", at `{name}`"));
-        Error(format!(
-            "the settings file is not valid TOML on line {}{setting}: {}",
-            before.matches('\n').count() + 1,
-            error.message()
-        ))
-    })?;
+pub(super) fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>) -> Result<Written, Error> {
+    let mut table: Table = text.parse().map_err(|error| syntax_error(text, &error))?;
     normalize(&mut table, "kafka", "properties", text_of);
     normalize(&mut table, "events", "filter", |value| match value {
         Value::Array(values) => Value::Array(values.into_iter().map(text_of).collect()),
@@ -41,25 +32,37 @@ pub fn parse(text: &str, environment: impl IntoIterator<Item = (String, String)>
             overlay(&mut table, &path.to_lowercase(), value);
         }
     }
-    serde_path_to_error::deserialize(table).map_err(|error| {
-        let (setting, fault) = (
-            error.path().to_string(),
-            error
-                .inner()
-                .message()
-                .replace("a sequence", "a list, such as [\"one\"]"),
-        );
-        let may_quote_secret = ["auth", "postgres", "kafka"]
-            .iter()
-            .any(|section| setting.starts_with(section));
-        match fault.rsplit_once(", expected ") {
-            Some((_, expected)) if fault.starts_with("unknown field") => {
-                Error::new(&setting, format!("it is unknown; expected {expected}"))
-            }
-            Some((_, expected)) if may_quote_secret => Error::new(&setting, format!("expected {expected}")),
-            _ => Error::new(&setting, fault),
+    serde_path_to_error::deserialize(table).map_err(|error| type_error(&error.path().to_string(), error.inner()))
+}
+
+/// The parser's own message quotes the line, which may hold a password.
+fn syntax_error(text: &str, error: &toml::de::Error) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
+    let line_number = before.matches('\n').count() + 1;
+    let line = before.rsplit('\n').next().unwrap_or("");
+    let is_name =
+        |name: &str| name.len() <= MAX_NAME && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'.'));
+    let setting = match line.split_once('=') {
+        Some((name, _)) if is_name(name.trim()) => format!(", at `{}`", name.trim()),
+        _ => String::new(),
+    };
+    let fault = error.message();
+    Error(format!(
+        "the settings file is not valid TOML on line {line_number}{setting}: {fault}"
+    ))
+}
+
+/// Serde's message quotes the value that it found, and then says what it expected.
+fn type_error(setting: &str, error: &toml::de::Error) -> Error {
+    let fault = error.message().replace("a sequence", "a list, such as [\"one\"]");
+    let may_quote_secret = SECTIONS_WITH_SECRETS.iter().any(|section| setting.starts_with(section));
+    match fault.rsplit_once(", expected ") {
+        Some((_, expected)) if fault.starts_with("unknown field") => {
+            Error::new(setting, format!("it is unknown; expected {expected}"))
         }
-    })
+        Some((_, expected)) if may_quote_secret => Error::new(setting, format!("expected {expected}")),
+        _ => Error::new(setting, fault),
+    }
 }
 
 /// In a table whose names hold dots, TOML reads `a.b` without quotes as a nested table. Undoes that.
@@ -84,6 +87,7 @@ fn text_of(value: Value) -> Value {
     }
 }
 
+/// Sets the setting that a variable names. `path` is its name in lower case, without the prefix.
 fn overlay(root: &mut Table, path: &str, text: String) {
     let list = |text: &str| {
         Value::Array(
@@ -107,5 +111,7 @@ fn overlay(root: &mut Table, path: &str, text: String) {
     let table = names.into_iter().try_fold(root, |table, name| {
         table.entry(name).or_insert(Table::new().into()).as_table_mut()
     });
-    table.map(|table| table.insert(name, value));
+    if let Some(table) = table {
+        table.insert(name, value);
+    }
 }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 
 use super::json::{List, Member, Object, Raw};
 use super::keep::Keep;
-use super::{Decoder, Field, Refusal, refuse};
+use super::limits::MAX_EVENT_BYTES;
+use super::refusal::{Refusal, refuse};
+use super::rules::{Field, Rules};
 
 /// What stands for an unchanged large value: in text and `jsonb`, `bytea`, arrays of numbers and arrays of UUIDs.
 const UNAVAILABLE: [&str; 4] = [
@@ -19,6 +21,7 @@ const UNAVAILABLE: [&str; 4] = [
 /// The most digits that a decimal may have on either side of its point.
 const MAX_DIGITS: usize = 20_000;
 
+/// What a change event holds.
 pub enum Envelope {
     /// A row as plain JSON. `typed`: a schema said how to read its columns.
     Row {
@@ -76,14 +79,11 @@ pub fn typed_payload(wrapper: &Object) -> Result<String, Refusal> {
 }
 
 pub fn is_envelope(object: &Object) -> bool {
-    payload(object).is_some()
-        || object
-            .get("op")
-            .and(object.get("after").or(object.get("before")))
-            .is_some()
+    let has = |name| object.get(name).is_some();
+    payload(object).is_some() || (has("op") && (has("after") || has("before")))
 }
 
-pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
+pub fn open(object: Object, rules: &Rules, keep: &Keep) -> Result<Envelope, Refusal> {
     let (schema, envelope) = match payload(&object) {
         Some(payload) if payload.is_null() => return Ok(Envelope::Delete { before: None }),
         Some(payload) => (Schema::of(&object)?, Object::parse(payload.0)?),
@@ -94,12 +94,11 @@ pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
     };
     let row = |side: &str, wanted: &dyn Fn(&Member) -> Result<bool, Refusal>| {
         let columns = envelope.get(side).and_then(Raw::object);
-        columns
-            .map(|columns| write_row(&columns, schema.as_ref().and_then(|schema| schema.field(side)), wanted))
-            .transpose()
+        let schema = schema.as_ref().and_then(|schema| schema.field(side));
+        columns.map(|columns| write_row(&columns, schema, wanted)).transpose()
     };
     match op.scalar().as_deref() {
-        Some("c" | "u" | "r") => match row("after", &|column| is_used(column, schema.is_some(), decoder))? {
+        Some("c" | "u" | "r") => match row("after", &|column| is_used(column, schema.is_some(), rules, keep))? {
             Some(row) => Ok(Envelope::Row {
                 row,
                 typed: schema.is_some(),
@@ -107,7 +106,7 @@ pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
             None => refuse!("`after` is missing (`op` is {op})"),
         },
         Some("d") => Ok(Envelope::Delete {
-            before: row("before", &|column| Ok(leads(column, &decoder.rules.id)))?,
+            before: row("before", &|column| Ok(leads(column, &rules.id)))?,
         }),
         Some("m") => Ok(Envelope::Message),
         Some("t") => refuse!("`op` is \"t\": the table was truncated, and the event does not say which carts it held"),
@@ -115,21 +114,17 @@ pub fn open(object: Object, decoder: &Decoder) -> Result<Envelope, Refusal> {
     }
 }
 
+/// Whether the field is the column, or lies within it.
 fn leads(column: &Member, field: &Field) -> bool {
     field.path().split('.').next() == Some(&column.name)
 }
 
 /// Whether the rules keep or read a column. Refuses one that they need and cannot have.
-fn is_used(column: &Member, typed: bool, decoder: &Decoder) -> Result<bool, Refusal> {
-    let (name, rules) = (&column.name, &decoder.rules);
-    let keep = decoder.keep.member(name);
-    if keep.is_none()
-        && !rules
-            .filter
-            .keys()
-            .chain([&rules.deleted])
-            .any(|field| leads(column, field))
-    {
+fn is_used(column: &Member, typed: bool, rules: &Rules, keep: &Keep) -> Result<bool, Refusal> {
+    let name = &column.name;
+    let keep = keep.member(name);
+    let mut removing_fields = rules.filter.keys().chain([&rules.deleted]);
+    if keep.is_none() && !removing_fields.any(|field| leads(column, field)) {
         return Ok(false);
     }
     let inner = column.value.0.trim_start_matches(['[', '{', '"', '\\']);
@@ -214,10 +209,10 @@ fn write_typed(column: &str, value: Raw, schema: Option<&Schema>, out: &mut Stri
             _ => value.write(out),
         },
     }
-    if out.len() > 2 * super::MAX_EVENT_BYTES {
+    if out.len() > 2 * MAX_EVENT_BYTES {
         refuse!(
             "`{column:.60}` makes the row larger than the limit of {} MiB",
-            super::MAX_EVENT_BYTES >> 20
+            MAX_EVENT_BYTES >> 20
         );
     }
     Ok(())

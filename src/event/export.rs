@@ -1,15 +1,16 @@
 //! A stored cart as an event again.
 
-use super::json::{List, Raw};
-use super::{Cart, Decoder, Format, quote};
+use super::cart::Cart;
+use super::decode::Decoder;
+use super::json::{List, Raw, quote};
+use super::rules::Format;
 
 impl Decoder {
     /// An event that these rules read as `cart`. `unkept` are the values of the filter fields
     /// that the cart does not show, without which the event would be refused.
     pub fn export(&self, cart: &Cart, unkept: &[String]) -> String {
-        let fields = self.rules.filter.keys().filter(|field| !self.keep.covers(field));
-        let mut json = String::from_utf8_lossy(cart.json()).into_owned();
-        for (field, value) in fields.zip(unkept) {
+        let mut json = cart.json.to_string();
+        for (field, value) in self.unkept_filter_fields().zip(unkept) {
             let mut grafted = String::new();
             graft(Raw(&json), field.path(), value, &mut grafted);
             json = grafted;
@@ -41,4 +42,23 @@ fn graft(object: Raw, path: &str, value: &str, out: &mut String) {
         graft(Raw("{}"), rest, value, members.member(Raw(&quote(name))));
     }
     members.close('}');
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::event::{Content, Record, Source};
+    use crate::model::{cart, decoder};
+    use crate::time::Time;
+
+    #[test]
+    fn an_export_keeps_the_order_of_members_around_a_filter_field_that_is_not_kept() {
+        let decoder = decoder("events = { keep = ['zone.id'], filter.'zone.state' = ['open'] }");
+        let sent = cart("c1", 1, "w1").replacen('{', r#"{"zone":{"id":"z","state":"open"},"#, 1);
+        let record = Record::posted(0, sent.clone());
+        let event = decoder.decode(Source::Post, &record, Time::system()).unwrap().unwrap();
+        let Content::Cart { cart, unkept } = &event.state().unwrap().content else {
+            panic!("it was removed")
+        };
+        assert_eq!(decoder.export(cart, unkept), sent);
+    }
 }

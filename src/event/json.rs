@@ -7,7 +7,12 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Field, MAX_DEPTH, Refusal, refuse};
+use super::limits::MAX_DEPTH;
+use super::refusal::{Refusal, refuse};
+use super::rules::Field;
+
+/// The most of a value that a message quotes.
+const QUOTED_CHARACTERS: usize = 60;
 
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,12 +76,13 @@ impl fmt::Display for Raw<'_> {
         match self.0.as_bytes().first() {
             Some(b'{') => f.write_str("an object"),
             Some(b'[') => f.write_str("an array"),
-            _ if self.0.chars().nth(60).is_some() => write!(f, "{:.60}…", self.0),
+            _ if self.0.chars().nth(QUOTED_CHARACTERS).is_some() => write!(f, "{:.QUOTED_CHARACTERS$}…", self.0),
             _ => f.write_str(self.0),
         }
     }
 }
 
+/// One name and value of an object.
 pub struct Member<'a> {
     pub name: Cow<'a, str>,
     /// The name as it was written, in its quotes.
@@ -84,6 +90,7 @@ pub struct Member<'a> {
     pub value: Raw<'a>,
 }
 
+/// Its members in their order, with any duplicates.
 pub struct Object<'a>(pub Vec<Member<'a>>);
 
 impl<'de> Deserialize<'de> for Object<'de> {
@@ -118,14 +125,12 @@ impl<'a> Object<'a> {
     /// Validates a whole document.
     pub fn parse(text: &'a str) -> Result<Self, Refusal> {
         let invalid = |error: serde_json::Error| {
-            Refusal(format!(
-                "the event is {} ({error})",
-                if error.is_eof() {
-                    "cut-off JSON"
-                } else {
-                    "not valid JSON"
-                }
-            ))
+            let fault = if error.is_eof() {
+                "cut-off JSON"
+            } else {
+                "not valid JSON"
+            };
+            Refusal(format!("the event is {fault} ({error})"))
         };
         if !text.trim_ascii_start().starts_with('{') {
             let value: Raw = serde_json::from_str(text).map_err(invalid)?;
@@ -149,27 +154,30 @@ impl<'a> Object<'a> {
         self.descend(field, field.path())
     }
 
+    /// Like `find`, but a null counts as absent.
+    pub fn find_present(&self, field: &Field) -> Result<Option<Raw<'a>>, Refusal> {
+        Ok(self.find(field)?.filter(|value| !value.is_null()))
+    }
+
+    /// `path` is what remains of the field's path at this object.
     fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
-        let (name, rest) = path
-            .split_once('.')
-            .map_or((path, None), |(name, rest)| (name, Some(rest)));
-        let mut values = self
-            .0
-            .iter()
-            .filter(|member| member.name == name)
-            .map(|member| member.value);
-        match (values.next(), values.next(), rest) {
-            (None, ..) => self
-                .refuse_twin(field, name)
-                .and(self.refuse_twin(field, path))
-                .map(|()| None),
-            (_, Some(_), _) => refuse!("`{name}` appears twice in one object: the duplicate makes `{field}` ambiguous"),
-            (value, None, None) => Ok(value),
-            (Some(value), None, Some(_)) if value.is_null() => Ok(None),
-            (Some(value), None, Some(rest)) => match value.object() {
-                Some(inner) => inner.descend(field, rest),
-                None => refuse!("`{field}` cannot be read, because `{name}` is not an object (it is {value})"),
-            },
+        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+        let mut named = self.0.iter().filter(|member| member.name == name);
+        let Some(&Member { value, .. }) = named.next() else {
+            self.refuse_twin(field, name)?;
+            self.refuse_twin(field, path)?;
+            return Ok(None);
+        };
+        if named.next().is_some() {
+            refuse!("`{name}` appears twice in one object: the duplicate makes `{field}` ambiguous");
+        }
+        if rest.is_empty() {
+            return Ok(Some(value));
+        }
+        match value.object() {
+            Some(inner) => inner.descend(field, rest),
+            None if value.is_null() => Ok(None),
+            None => refuse!("`{field}` cannot be read, because `{name}` is not an object (it is {value})"),
         }
     }
 

@@ -1,7 +1,8 @@
 //! The projection of a state onto the kept fields.
 
 use super::json::{List, Object, Raw};
-use super::{Field, Refusal};
+use super::refusal::Refusal;
+use super::rules::Field;
 
 /// Which part of a value is kept.
 pub enum Keep {
@@ -9,6 +10,7 @@ pub enum Keep {
     Only(Vec<Branch>),
 }
 
+/// What is kept of one member.
 pub struct Branch {
     name: String,
     /// A field that leads through this branch, for messages.
@@ -17,6 +19,7 @@ pub struct Branch {
 }
 
 impl Keep {
+    /// `None` keeps everything.
     pub fn of<'a>(fields: Option<impl Iterator<Item = &'a Field>>) -> Self {
         let Some(fields) = fields else { return Self::All };
         let mut keep = Self::Only(Vec::new());
@@ -27,7 +30,8 @@ impl Keep {
     fn add<'a>(&mut self, field: &Field, mut path: impl Iterator<Item = &'a str>) {
         let Self::Only(branches) = self else { return };
         let Some(name) = path.next() else {
-            return *self = Self::All;
+            *self = Self::All;
+            return;
         };
         let at = branches
             .iter()
@@ -54,6 +58,7 @@ impl Keep {
         }
     }
 
+    /// Whether all of the field is kept.
     pub fn covers(&self, field: &Field) -> bool {
         matches!(field.path().split('.').try_fold(self, Self::member), Some(Self::All))
     }
@@ -67,7 +72,11 @@ impl Keep {
             }
         }
         members.close('}');
+        self.refuse_twins(object)
+    }
 
+    /// Refuses an object that lacks a kept member, but has one with nearly its name.
+    fn refuse_twins(&self, object: &Object) -> Result<(), Refusal> {
         let Self::Only(branches) = self else { return Ok(()) };
         for absent in branches.iter().filter(|branch| object.get(&branch.name).is_none()) {
             let mut dropped = object.0.iter().filter(|member| self.member(&member.name).is_none());

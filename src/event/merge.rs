@@ -7,112 +7,12 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cart;
-use crate::blob::Blob;
+use super::cart::Cart;
+use super::record::Place;
+use super::state::{Content, Fact, Null, State};
 use crate::time::Time;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Version(pub i64);
-
-/// A sequence of records with an order of its own. The order of sources settles ties between them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Source {
-    /// A topic that is made anew has a new, higher incarnation.
-    Kafka {
-        incarnation: i64,
-        partition: i32,
-    },
-    Post,
-}
-
-impl Source {
-    pub fn partition(self) -> Option<i32> {
-        match self {
-            Self::Kafka { partition, .. } => Some(partition),
-            Self::Post => None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
-    pub source: Source,
-    pub offset: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Content {
-    /// `unkept`: the JSON of the filter fields that the cart does not show, for `export`.
-    Cart {
-        cart: Cart,
-        unkept: Vec<String>,
-    },
-    Deleted,
-    /// `keys`: the groups that it would be in, for `explain`.
-    Filtered {
-        keys: Vec<Option<String>>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct State {
-    pub version: Version,
-    pub place: Place,
-    pub content: Content,
-}
-
-impl State {
-    pub fn cart(&self) -> Option<&Cart> {
-        match &self.content {
-            Content::Cart { cart, .. } => Some(cart),
-            Content::Deleted | Content::Filtered { .. } => None,
-        }
-    }
-
-    pub fn updated_at(&self) -> Option<Time> {
-        self.cart().map(Cart::updated_at)
-    }
-
-    fn rank(&self) -> (Version, bool, Place) {
-        (self.version, self.cart().is_none(), self.place)
-    }
-}
-
-/// A record with a null value: a removal with no version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Null {
-    pub place: Place,
-    pub time: Time,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Statement {
-    State(State),
-    Null(Null),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Event {
-    pub id: String,
-    pub statement: Statement,
-}
-
-impl Event {
-    pub fn state(&self) -> Option<&State> {
-        match &self.statement {
-            Statement::State(state) => Some(state),
-            Statement::Null(_) => None,
-        }
-    }
-
-    pub fn place(&self) -> Place {
-        match &self.statement {
-            Statement::State(State { place, .. }) | Statement::Null(Null { place, .. }) => *place,
-        }
-    }
-}
-
-/// How an event compared with what was known of its cart when its turn came.
+/// How an event compared with what was known of its cart when it was merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Applied,
@@ -122,6 +22,7 @@ pub enum Outcome {
     Clash,
     /// A lower version, with a later time.
     Regressed,
+    /// It could not be read, and so was not merged.
     Refused,
 }
 
@@ -136,10 +37,18 @@ impl Outcome {
     ];
 
     pub fn name(self) -> &'static str {
-        ["applied", "stale", "duplicate", "clash", "regressed", "refused"][self as usize]
+        match self {
+            Self::Applied => "applied",
+            Self::Stale => "stale",
+            Self::Duplicate => "duplicate",
+            Self::Clash => "clash",
+            Self::Regressed => "regressed",
+            Self::Refused => "refused",
+        }
     }
 }
 
+/// Why an entry has no cart to serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Removal {
     Deleted,
@@ -153,114 +62,219 @@ pub enum Change {
     Remove(String, Removal),
 }
 
+/// What one write changed: a row of the feed.
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    /// The time of the newest event behind them.
+    pub newest_event: Time,
+    pub carts: Vec<Change>,
+}
+
 /// All that the store remembers of one cart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub winner: Option<State>,
-    /// Where each source first had the winning version.
-    copies: Vec<Place>,
-    /// Each source's highest offset and latest time of a null value.
+    /// Where each source first had the winning version, in the order of sources.
+    pub(super) copies: Vec<Place>,
+    /// Each source's highest offset and latest time of a null value, in the order of sources.
     pub nulls: Vec<Null>,
 }
 
-impl Blob for Entry {
-    const FORMAT: u8 = 1;
-    const COMPRESSED: bool = false;
-}
-
 impl Entry {
-    pub fn apply(&mut self, statement: &Statement) -> Outcome {
-        match statement {
-            Statement::State(state) => self.apply_state(state),
-            Statement::Null(null) => self.apply_null(*null),
+    pub fn apply(&mut self, fact: &Fact) -> Outcome {
+        match fact {
+            Fact::State(state) => self.apply_state(state),
+            Fact::Null(null) => self.apply_null(*null),
         }
     }
 
     fn apply_state(&mut self, state: &State) -> Outcome {
-        let outcome = match self
-            .winner
-            .as_ref()
-            .map(|winner| (state.version.cmp(&winner.version), winner))
-        {
-            None | Some((Ordering::Greater, _)) => {
-                self.copies.clear();
-                Outcome::Applied
-            }
-            Some((Ordering::Less, winner)) => {
-                let later = state
-                    .updated_at()
-                    .zip(winner.updated_at())
-                    .is_some_and(|(its, best)| its > best);
-                return if later { Outcome::Regressed } else { Outcome::Stale };
-            }
-            Some((Ordering::Equal, winner)) if winner.content == state.content => Outcome::Duplicate,
-            // A producer may well delete a row without raising its version.
-            Some((Ordering::Equal, _)) if state.content == Content::Deleted => Outcome::Applied,
-            Some((Ordering::Equal, winner)) if winner.content == Content::Deleted => Outcome::Stale,
-            Some((Ordering::Equal, _)) => Outcome::Clash,
+        let Some(winner) = &self.winner else {
+            return self.start_version(state);
         };
-        match self
-            .copies
-            .binary_search_by_key(&state.place.source, |copy| copy.source)
-        {
-            Ok(at) => self.copies[at] = self.copies[at].min(state.place),
-            Err(at) => self.copies.insert(at, state.place),
+        match state.version.cmp(&winner.version) {
+            Ordering::Greater => self.start_version(state),
+            Ordering::Less => match state.updated_at().zip(winner.updated_at()) {
+                Some((its_time, winning_time)) if its_time > winning_time => Outcome::Regressed,
+                _ => Outcome::Stale,
+            },
+            Ordering::Equal => {
+                let outcome = outcome_of_tie(&state.content, &winner.content);
+                if state.rank() > winner.rank() {
+                    self.winner = Some(state.clone());
+                }
+                self.note_copy(state.place);
+                outcome
+            }
         }
-        if self.winner.as_ref().is_none_or(|winner| state.rank() > winner.rank()) {
-            self.winner = Some(state.clone());
+    }
+
+    fn start_version(&mut self, state: &State) -> Outcome {
+        self.winner = Some(state.clone());
+        self.copies = vec![state.place];
+        Outcome::Applied
+    }
+
+    fn note_copy(&mut self, place: Place) {
+        match self.copies.binary_search_by_key(&place.source, |copy| copy.source) {
+            Ok(at) => self.copies[at] = self.copies[at].min(place),
+            Err(at) => self.copies.insert(at, place),
         }
-        outcome
     }
 
     fn apply_null(&mut self, null: Null) -> Outcome {
-        match self
-            .nulls
-            .binary_search_by_key(&null.place.source, |known| known.place.source)
-        {
+        let source = null.place.source;
+        match self.nulls.binary_search_by_key(&source, |known| known.place.source) {
             Ok(at) if self.nulls[at] == null => return Outcome::Duplicate,
             Ok(at) => {
-                let known = self.nulls[at];
-                self.nulls[at] = Null {
-                    place: known.place.max(null.place),
-                    time: known.time.max(null.time),
-                };
+                let known = &mut self.nulls[at];
+                known.place = known.place.max(null.place);
+                known.time = known.time.max(null.time);
             }
             Err(at) => self.nulls.insert(at, null),
         }
-        if self.served().is_ok() {
-            Outcome::Stale
-        } else {
-            Outcome::Applied
+        match self.served() {
+            Ok(_) => Outcome::Stale,
+            Err(_) => Outcome::Applied,
         }
     }
 
     /// The null value that removes a copy of the winning state, if one does.
     pub fn nulled_by(&self) -> Option<&Null> {
         let updated_at = self.winner.as_ref()?.updated_at()?;
-        self.nulls.iter().find(|null| {
-            self.copies.iter().any(|copy| {
-                if copy.source == null.place.source {
-                    copy.offset < null.place.offset
-                } else {
-                    updated_at <= null.time
-                }
-            })
-        })
+        // Within one source, offsets tell which came first. Between two, only times can.
+        let removes = |null: &Null, copy: &Place| match copy.source == null.place.source {
+            true => copy.offset < null.place.offset,
+            false => updated_at <= null.time,
+        };
+        self.nulls
+            .iter()
+            .find(|null| self.copies.iter().any(|copy| removes(null, copy)))
     }
 
     /// The cart to serve while it is in the window, or why there is none.
     pub fn served(&self) -> Result<&Cart, Removal> {
         match self.winner.as_ref().map(|winner| &winner.content) {
             Some(Content::Cart { cart, .. }) if self.nulled_by().is_none() => Ok(cart),
-            Some(Content::Filtered { .. }) => Err(Removal::Filtered),
+            Some(Content::Filtered) => Err(Removal::Filtered),
             _ => Err(Removal::Deleted),
         }
     }
 
+    /// What makes a cache agree with this entry.
     pub fn change(&self, id: &str) -> Change {
-        self.served().map_or_else(
-            |removal| Change::Remove(id.to_owned(), removal),
-            |cart| Change::Upsert(cart.clone()),
-        )
+        match self.served() {
+            Ok(cart) => Change::Upsert(cart.clone()),
+            Err(removal) => Change::Remove(id.to_owned(), removal),
+        }
+    }
+}
+
+/// The outcome of a state that has the winner's version.
+fn outcome_of_tie(content: &Content, winning: &Content) -> Outcome {
+    match (content, winning) {
+        _ if content == winning => Outcome::Duplicate,
+        // A producer may well delete a row without raising its version.
+        (Content::Deleted, _) => Outcome::Applied,
+        (_, Content::Deleted) => Outcome::Stale,
+        _ => Outcome::Clash,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::event::{Event, Record, Source};
+    use crate::model::{self, cart_at, decoder, deleted, seconds, with};
+
+    const KAFKA: Source = Source::Kafka {
+        incarnation: 1,
+        partition: 0,
+    };
+
+    #[test]
+    fn the_merge_equals_the_model_in_any_order() {
+        for seed in 0..1500 {
+            let rng = &mut Rng::with_seed(seed);
+            let history = model::history(rng, "c", 2, 1 + seed as usize % 16);
+            let one = model::merged(&model::delivered(rng, &history));
+            let other = model::merged(&model::delivered(rng, &history));
+            let served = one
+                .iter()
+                .filter_map(|(id, entry)| Some((id.clone(), entry.served().ok()?.json.to_string())));
+            let expected = model::model(&history).into_iter().map(|(id, cart)| (id, cart.json));
+            assert!(served.eq(expected), "seed {seed}: {history:#?}");
+            assert_eq!(one, other, "seed {seed}");
+        }
+    }
+
+    fn permutations(events: &[Event]) -> Vec<Vec<Event>> {
+        if events.is_empty() {
+            return vec![Vec::new()];
+        }
+        let mut orders = Vec::new();
+        for first in 0..events.len() {
+            for rest in permutations(&[&events[..first], &events[first + 1..]].concat()) {
+                orders.push([vec![events[first].clone()], rest].concat());
+            }
+        }
+        orders
+    }
+
+    /// What is served after these records, each with its source and time, in every order of work.
+    fn in_every_order(records: &[(Source, u64, Option<String>)]) -> Option<String> {
+        let mut events = Vec::new();
+        for (offset, (source, second, value)) in (0..).zip(records) {
+            let record = Record {
+                offset,
+                time: Some(at(*second)),
+                key: Some("c1".into()),
+                value: value.clone().map(Into::into),
+                ..Record::default()
+            };
+            events.push(decoder("").decode(*source, &record, at(100)).unwrap().unwrap());
+        }
+        let served = |order: &Vec<Event>| Some(model::merged(order)["c1"].served().ok()?.json.to_string());
+        let mut outcomes: Vec<_> = permutations(&events).iter().map(served).collect();
+        outcomes.dedup();
+        assert_eq!(outcomes.len(), 1, "the order of work mattered");
+        outcomes.remove(0)
+    }
+
+    fn at(second: u64) -> Time {
+        Time::from_millis(1_772_359_200_000) + seconds(second)
+    }
+
+    fn version(version: i64, second: u64) -> Option<String> {
+        Some(cart_at("c1", version, "w1", at(second)))
+    }
+
+    #[test]
+    fn a_null_value_removes_earlier_states_and_their_copies_until_a_higher_version() {
+        let copy = [(KAFKA, 0, version(1, 0)), (KAFKA, 1, None), (KAFKA, 2, version(1, 0))];
+        assert_eq!(in_every_order(&copy), None);
+        let lower = [(KAFKA, 0, version(5, 0)), (KAFKA, 1, None), (KAFKA, 2, version(3, 2))];
+        assert_eq!(in_every_order(&lower), None);
+        let higher = [(KAFKA, 0, version(1, 0)), (KAFKA, 9, None), (KAFKA, 2, version(2, 2))];
+        assert_eq!(in_every_order(&higher), version(2, 2));
+    }
+
+    #[test]
+    fn a_null_value_is_compared_by_time_with_a_state_that_came_another_way() {
+        let older = [(KAFKA, 5, None), (Source::Post, 9, version(1, 4))];
+        assert_eq!(in_every_order(&older), None);
+        let newer = [(Source::Post, 0, version(1, 6)), (KAFKA, 5, None)];
+        assert_eq!(in_every_order(&newer), version(1, 6));
+    }
+
+    #[test]
+    fn of_equal_versions_the_later_wins_unless_one_is_a_removal() {
+        let first = (KAFKA, 0, version(1, 0));
+        let other = (KAFKA, 0, version(1, 0).map(|cart| with(cart, r#""note":1"#)));
+        assert_eq!(in_every_order(&[first.clone(), other.clone()]), other.2);
+        assert_eq!(in_every_order(&[first.clone(), other, first.clone()]), first.2);
+        assert_eq!(in_every_order(&[(KAFKA, 0, Some(deleted("c1", 1))), first]), None);
     }
 }

@@ -41,6 +41,7 @@ impl fmt::Display for Field {
     }
 }
 
+/// What surrounds a state in an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {

@@ -1,12 +1,17 @@
 //! The values that the rules read from a state, in the forms that producers write them.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
+use super::decimal::Decimal;
 use super::json::Raw;
-use super::{Decimal, Field, MAX_AHEAD, MAX_KEY_BYTES, Refusal, Version, refuse};
+use super::limits::{MAX_AHEAD, MAX_KEY_BYTES};
+use super::refusal::{Refusal, refuse};
+use super::rules::Field;
+use super::state::Version;
 use crate::time::{Time, span};
 
 const YEAR_2000: Time = Time(946_684_800_000_000_000);
@@ -33,7 +38,9 @@ pub fn key<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal> {
 fn integer(text: &str) -> Option<&str> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits = whole.strip_prefix('-').unwrap_or(whole);
-    (digits.bytes().all(|byte| byte.is_ascii_digit()) && fraction.bytes().all(|byte| byte == b'0')).then_some(whole)
+    let is_number = digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_whole = fraction.bytes().all(|byte| byte == b'0');
+    (is_number && is_whole).then_some(whole)
 }
 
 pub fn check_key(field: &Field, text: &str) -> Result<(), Refusal> {
@@ -63,7 +70,7 @@ pub fn flag(field: &Field, value: Raw) -> Result<bool, Refusal> {
 }
 
 /// Whether a filter's list names this value. Like keys, `1`, `1.0` and `"1"` are the same.
-pub fn is_listed(value: Raw, list: &std::collections::BTreeSet<String>) -> bool {
+pub fn is_listed(value: Raw, list: &BTreeSet<String>) -> bool {
     value.scalar().is_some_and(|text| list.contains(&*text)) || integer(value.0).is_some_and(|text| list.contains(text))
 }
 
@@ -75,23 +82,18 @@ pub fn addend<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal
     if number.units.abs() >= Decimal::ONE * Decimal::ONE {
         refuse!("`{field}` must be below 10^18 for `events.sum` to add it up (it is {value})");
     }
-    // A cart has room only for short values, and the digits past the 18th decimal do not count.
-    Ok(if text.len() > 64 {
-        format!("{}e-{}", number.units, Decimal::SCALE).into()
-    } else {
-        text
-    })
+    Ok(text)
 }
 
+/// `zone` is for a time with no offset.
 pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Result<Time, Refusal> {
-    let time = match number(value) {
-        Some(number) => since_1970(number),
-        None => value
-            .scalar()
-            .map(|text| written_time(&text, zone))
-            .transpose()
-            .map_err(|fault| Refusal(format!("`{field}` {fault} (it is {value})")))?
-            .flatten(),
+    let time = match (number(value), value.scalar()) {
+        (Some(number), _) => since_1970(number),
+        (None, Some(text)) => match written_time(&text, zone) {
+            Ok(time) => time,
+            Err(fault) => refuse!("`{field}` {fault} (it is {value})"),
+        },
+        (None, None) => None,
     };
     let Some(time) = time else {
         refuse!(
@@ -100,7 +102,8 @@ pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Re
         );
     };
     if time > now + MAX_AHEAD {
-        let (ahead, limit) = (span(time.since(now)), MAX_AHEAD.as_secs() / 60);
+        let ahead = span(time.since(now));
+        let limit = MAX_AHEAD.as_secs() / 60;
         refuse!(
             "`{field}` is further ahead of the clock than the limit of {limit} minutes (it is {value}, {ahead} ahead)"
         );
@@ -140,4 +143,60 @@ fn written_time(text: &str, zone: Option<&TimeZone>) -> Result<Option<Time>, &'s
         }
     };
     Ok(timestamp.as_nanosecond().try_into().ok().map(Time))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TEN_O_CLOCK: Time = Time(1_772_359_200_000_000_000);
+
+    fn field() -> Field {
+        "f".to_owned().try_into().unwrap()
+    }
+
+    #[test]
+    fn a_time_is_the_same_in_every_unit_and_spelling() {
+        let forms = [
+            "1772359200",
+            "1772359200000",
+            r#""1772359200000000""#,
+            "1.7723592E18",
+            r#""2026-03-01T13:00:00+03:00""#,
+            r#""2026-03-01 05:00:00 -0500""#,
+            r#""2026-03-01 10:00:00 UTC""#,
+        ];
+        for form in forms {
+            assert_eq!(time(&field(), Raw(form), None, TEN_O_CLOCK), Ok(TEN_O_CLOCK), "{form}");
+        }
+    }
+
+    #[test]
+    fn a_time_with_no_offset_needs_a_zone_in_which_it_happens_once() {
+        let berlin = TimeZone::get("Europe/Berlin").unwrap();
+        let read = |text, zone| time(&field(), Raw(text), zone, TEN_O_CLOCK);
+        assert_eq!(read(r#""2026-03-01T11:00:00""#, Some(&berlin)), Ok(TEN_O_CLOCK));
+        assert!(
+            read(r#""2026-03-01T11:00:00""#, None)
+                .unwrap_err()
+                .0
+                .contains("no offset")
+        );
+        assert!(
+            read(r#""2025-10-26T02:30:00""#, Some(&berlin))
+                .unwrap_err()
+                .0
+                .contains("repeats")
+        );
+    }
+
+    #[test]
+    fn a_key_is_text_or_a_whole_number() {
+        for form in ["42", "42.0", r#""42""#, r#""\u0034\u0032""#] {
+            assert_eq!(key(&field(), Raw(form)).unwrap(), "42");
+        }
+        for form in ["4.2", "true", "[]", r#""""#, r#""a\u0000""#] {
+            assert!(key(&field(), Raw(form)).is_err(), "{form}");
+        }
+    }
 }

@@ -6,7 +6,8 @@
 use std::io::{self, BufRead};
 
 use super::json::Strings;
-use super::{MAX_EVENT_BYTES, Refusal};
+use super::limits::MAX_EVENT_BYTES;
+use super::refusal::Refusal;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -16,6 +17,7 @@ pub fn split(input: impl BufRead) -> impl Iterator<Item = io::Result<Result<Vec<
     std::iter::from_fn(move || splitter.next().transpose())
 }
 
+/// Where the input stands between events.
 #[derive(Clone, Copy, PartialEq)]
 enum At {
     Top,
@@ -75,8 +77,10 @@ impl<R: BufRead> Splitter<R> {
         loop {
             let rest = self.input.fill_buf()?;
             let end = rest.iter().position(|&byte| !bounds.includes(byte));
-            let (length, done) = (end.unwrap_or(rest.len()), end.is_some() || rest.is_empty());
-            event.extend(&rest[..length.min(MAX_EVENT_BYTES + 1 - event.len())]);
+            let length = end.unwrap_or(rest.len());
+            let done = end.is_some() || rest.is_empty();
+            let room = MAX_EVENT_BYTES + 1 - event.len();
+            event.extend(&rest[..length.min(room)]);
             self.input.consume(length);
             if done {
                 return Ok(event);
@@ -85,6 +89,7 @@ impl<R: BufRead> Splitter<R> {
     }
 }
 
+/// Finds where one event ends.
 #[derive(Default)]
 struct Bounds {
     in_array: bool,
@@ -126,5 +131,35 @@ impl Bounds {
 
     fn expects_value(&self) -> bool {
         matches!(self.last_token, b'[' | b':') || (self.last_token == b',' && self.depth > 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn events(input: &str) -> Vec<String> {
+        let text = |event: io::Result<Result<Vec<u8>, Refusal>>| match event.unwrap() {
+            Ok(bytes) => String::from_utf8(bytes).unwrap().trim().to_owned(),
+            Err(Refusal(cause)) => cause,
+        };
+        split(input.as_bytes()).map(text).collect()
+    }
+
+    #[test]
+    fn lines_arrays_and_events_back_to_back_give_the_same_events() {
+        let [a, b] = [r#"{"a":"}\""}"#, r#"{"b":[{}]}"#];
+        for input in [
+            format!("{a}\r\n{b}\r\n"),
+            format!("\u{feff}[{a}, {b}]"),
+            format!("{a}{b}"),
+        ] {
+            assert_eq!(events(&input), [a, b], "{input}");
+        }
+    }
+
+    #[test]
+    fn a_broken_line_spoils_none_after_it() {
+        assert_eq!(events("{\"a\":\"cut\n{\"b\":1\n{}"), ["{\"a\":\"cut", "{\"b\":1", "{}"]);
     }
 }

@@ -1,59 +1,83 @@
 //! `/openapi.json`: the API as the settings shape it.
 
+use std::sync::Arc;
+
+use actix_web::HttpResponse;
+use actix_web::web::ThinData;
 use serde_json::{Map, Value, json};
 
-use super::{Kind, Route, routes};
+use super::params::Params;
+use super::routes::{Kind, Route, routes};
 use crate::config::Config;
 use crate::event::Format;
 
-pub fn document(config: &Config) -> Value {
-    let path = |route: Route| {
-        (
-            route.path.clone(),
-            json!({route.method().as_str().to_lowercase(): operation(config, &route)}),
-        )
-    };
+const JSON: &str = "application/json";
+
+pub(super) async fn serve(ThinData(config): ThinData<Arc<Config>>, _: Params) -> HttpResponse {
+    HttpResponse::Ok().json(document(&config))
+}
+
+fn document(config: &Config) -> Value {
+    let mut paths = Map::new();
+    for route in routes(config) {
+        let method = route.method().as_str().to_lowercase();
+        paths.insert(route.path.clone(), json!({method: operation(config, &route)}));
+    }
+    let window = humantime::format_duration(config.cache.window);
     json!({
         "openapi": "3.1.0",
         "info": {
             "title": "cart-replica",
             "version": env!("CARGO_PKG_VERSION"),
-            "description": format!("The {} that were active in the last {}.", config.http.list_name, humantime::format_duration(config.cache.window)),
+            "description": format!("The {} that were active in the last {window}.", config.http.list_name),
         },
-        "paths": routes(config).into_iter().map(path).collect::<Map<_, _>>(),
+        "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "schemas": {
                 "State": {"type": "object", "description": "The kept fields, exactly as they were sent."},
-                "Event": event(config),
-                "Problem": object(&["title", "status", "detail"], json!({
-                    "title": {"type": "string"},
-                    "status": {"type": "integer"},
-                    "detail": {"type": "string"},
-                    "errors": {"type": "array", "items": object(&["event", "cause"], json!({
-                        "event": {"type": "integer", "minimum": 1},
-                        "cause": {"type": "string"},
-                    }))},
-                })),
+                "Event": event_schema(config),
+                "Problem": problem_schema(),
             },
         },
     })
+}
+
+fn typed(name: &str) -> Value {
+    json!({"type": name})
 }
 
 fn object(required: &[&str], properties: Value) -> Value {
     json!({"type": "object", "required": required, "properties": properties})
 }
 
-fn schema(name: &str) -> Value {
+fn array(items: Value) -> Value {
+    json!({"type": "array", "items": items})
+}
+
+fn reference(name: &str) -> Value {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
 
-fn event(config: &Config) -> Value {
+fn problem_schema() -> Value {
+    let refused_event = json!({"event": {"type": "integer", "minimum": 1}, "cause": typed("string")});
+    let properties = json!({
+        "title": typed("string"),
+        "status": typed("integer"),
+        "detail": typed("string"),
+        "errors": array(object(&["event", "cause"], refused_event)),
+    });
+    object(&["title", "status", "detail"], properties)
+}
+
+fn event_schema(config: &Config) -> Value {
     let rules = config.rules();
-    let (id, version) = (rules.id.path(), rules.version.path());
-    let mut event =
-        json!({"type": "object", "description": "One whole state, or a Debezium envelope if the settings say so."});
-    if rules.format == Format::Json && !id.contains('.') && !version.contains('.') && id != version {
+    let id = rules.id.path();
+    let version = rules.version.path();
+    let description = "One whole state, or a Debezium envelope if the settings say so.";
+    let mut event = json!({"type": "object", "description": description});
+    let has_plain_fields = !id.contains('.') && !version.contains('.') && id != version;
+    if rules.format == Format::Json && has_plain_fields {
         event["required"] = json!([id, version]);
         event["properties"] = json!({id: {"type": ["string", "integer"]}, version: {"type": ["number", "string"]}});
         event["examples"] = json!([{id: "example", version: 1, rules.deleted.path(): true}]);
@@ -61,154 +85,149 @@ fn event(config: &Config) -> Value {
     event
 }
 
+fn summary(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Get => "A group's active states, in the order of their ids",
+        Kind::Count => "A group's count and sums, or every group's",
+        Kind::Watch => "A snapshot, then every change: snapshot, synced, upsert, remove and progress events",
+        Kind::GetById => "One active state",
+        Kind::Events => "Queues all of the events, or none",
+        Kind::Healthz => "Whether the pod's actors are alive",
+        Kind::Readyz => "Whether the pod should get traffic",
+        Kind::Metrics => "Metrics for Prometheus",
+        Kind::OpenApi => "This document",
+        Kind::Status => "What the status page shows; its shape may change",
+        Kind::Page => "The status page",
+    }
+}
+
+/// The media type and the schema of a route's answer.
+fn answer(config: &Config, route: &Route) -> (&'static str, Value) {
+    let key = route.key.as_deref().unwrap_or("");
+    let count = json!({"type": "integer", "minimum": 0});
+    match route.kind {
+        Kind::Get => {
+            let list = config.http.list_name.as_str();
+            let properties = json!({key: typed("string"), "count": count, list: array(reference("State"))});
+            (JSON, object(&[key, "count", list], properties))
+        }
+        Kind::Count => {
+            let fields = config.rules().sum.iter();
+            let sums: Map<_, _> = fields.map(|field| (field.to_string(), typed("number"))).collect();
+            let sum = json!({"type": "object", "properties": sums});
+            let one = object(
+                &[key, "count", "sum"],
+                json!({key: typed("string"), "count": count, "sum": sum}),
+            );
+            let all = object(&["groups"], json!({"groups": array(one.clone())}));
+            (JSON, json!({"oneOf": [one, all]}))
+        }
+        Kind::Watch => ("text/event-stream", json!({})),
+        Kind::GetById => (JSON, reference("State")),
+        Kind::Events => (JSON, object(&["accepted"], json!({"accepted": count}))),
+        Kind::Healthz | Kind::Readyz => (JSON, object(&["status"], json!({"status": typed("string")}))),
+        Kind::OpenApi | Kind::Status => (JSON, typed("object")),
+        Kind::Metrics => ("text/plain", typed("string")),
+        Kind::Page => ("text/html", typed("string")),
+    }
+}
+
+fn needs_token(config: &Config, route: &Route) -> bool {
+    route.role().is_some_and(|role| config.auth.needs_token(role))
+}
+
 fn operation(config: &Config, route: &Route) -> Value {
-    let (key, list) = (route.key.as_deref().unwrap_or(""), config.http.list_name.as_str());
-    let (text, count) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
-    let sums: Map<_, _> = config
-        .rules()
-        .sum
-        .iter()
-        .map(|field| (field.to_string(), json!({"type": "number"})))
-        .collect();
-    let totals = object(
-        &[key, "count", "sum"],
-        json!({key: text, "count": count, "sum": {"type": "object", "properties": sums}}),
-    );
-    let status = object(&["status"], json!({"status": text}));
-    let (summary, media, body) = match route.kind {
-        Kind::Get(_) => {
-            let states = json!({"type": "array", "items": schema("State")});
-            (
-                "A group's active states, in the order of their ids",
-                "application/json",
-                object(&[key, "count", list], json!({key: text, "count": count, list: states})),
-            )
-        }
-        Kind::Count(_) => {
-            let all = object(&["groups"], json!({"groups": {"type": "array", "items": totals}}));
-            (
-                "A group's count and sums, or every group's",
-                "application/json",
-                json!({"oneOf": [totals, all]}),
-            )
-        }
-        Kind::Watch(_) => (
-            "A snapshot, then every change: snapshot, synced, upsert, remove and progress events",
-            "text/event-stream",
-            json!({}),
-        ),
-        Kind::GetById => ("One active state", "application/json", schema("State")),
-        Kind::Events => (
-            "Queues all of the events, or none",
-            "application/json",
-            object(&["accepted"], json!({"accepted": count})),
-        ),
-        Kind::Healthz => ("Whether the pod's actors are alive", "application/json", status),
-        Kind::Readyz => ("Whether the pod should get traffic", "application/json", status),
-        Kind::Metrics => ("Metrics for Prometheus", "text/plain", text),
-        Kind::OpenApi => ("This document", "application/json", json!({"type": "object"})),
-        Kind::Status => (
-            "What the status page shows; its shape may change",
-            "application/json",
-            json!({"type": "object"}),
-        ),
-        Kind::Page => ("The status page", "text/html", text),
-    };
-
     let mut responses = failures(config, route);
-    let mut success = json!({"description": summary, "content": {media: {"schema": body}}});
-    if route.key.is_some() {
-        let as_of = "Every event that was acknowledged before this time is reflected.";
-        success["headers"] = json!({"Replica-As-Of": {"description": as_of, "required": true, "schema": {"type": "string", "format": "date-time"}}});
-    }
-    if route.takes_within() {
-        success["headers"]["ETag"] =
-            json!({"description": "The same on every pod.", "required": true, "schema": {"type": "string"}});
-        responses.insert("304".to_owned(), json!({"description": "The answer is still the one that If-None-Match names", "headers": success["headers"]}));
-    }
-    responses.insert(route.success().as_str().to_owned(), success);
+    responses.extend(successes(config, route));
     responses.sort_keys();
-
     let name = route.path.trim_start_matches('/').replace(['/', '.'], "-");
-    let mut operation = json!({"operationId": if name.is_empty() { "page" } else { &name }, "summary": summary, "parameters": parameters(route), "responses": responses});
+    let mut operation = json!({
+        "operationId": if name.is_empty() { "page" } else { &name },
+        "summary": summary(route.kind),
+        "parameters": parameters(route),
+        "responses": responses,
+    });
     if route.kind == Kind::Events {
-        let events = json!({"anyOf": [schema("Event"), {"type": "array", "items": schema("Event")}]});
-        operation["requestBody"] =
-            json!({"required": true, "content": {"application/json": {"schema": events}, "application/x-ndjson": {}}});
+        let events = json!({"anyOf": [reference("Event"), array(reference("Event"))]});
+        let content = json!({JSON: {"schema": events}, "application/x-ndjson": {}});
+        operation["requestBody"] = json!({"required": true, "content": content});
     }
-    if route.role().is_some_and(|role| config.auth.needs_token(role)) {
+    if needs_token(config, route) {
         operation["security"] = json!([{"token": []}]);
     }
     operation
 }
 
+fn successes(config: &Config, route: &Route) -> Map<String, Value> {
+    let header = |description, schema| json!({"description": description, "required": true, "schema": schema});
+    let (media, schema) = answer(config, route);
+    let mut success = json!({"description": summary(route.kind), "content": {media: {"schema": schema}}});
+    let mut responses = Map::new();
+    if route.key.is_some() {
+        let description = "Every event that was acknowledged before this time is reflected.";
+        success["headers"]["Replica-As-Of"] = header(description, json!({"type": "string", "format": "date-time"}));
+    }
+    if route.takes_within() {
+        success["headers"]["ETag"] = header("The same on every pod.", typed("string"));
+        let description = "The answer is still the one that If-None-Match names";
+        let unchanged = json!({"description": description, "headers": success["headers"]});
+        responses.insert("304".to_owned(), unchanged);
+    }
+    responses.insert(route.success().as_str().to_owned(), success);
+    responses
+}
+
 fn parameters(route: &Route) -> Vec<Value> {
-    let query = |name: &str, description: &str, required: bool, schema: Value| json!({"name": name, "in": "query", "description": description, "required": required, "schema": schema});
-    let duration = |name, description| {
-        query(
-            name,
-            description,
-            false,
-            json!({"type": "string", "format": "time-span", "examples": ["30s"]}),
-        )
-    };
-    let key = |name| {
-        query(
-            name,
-            "Compared exactly.",
-            route.needs_key(),
-            json!({"type": "string", "minLength": 1}),
-        )
-    };
-    let parameters = [
-        route.key.as_deref().map(key),
-        route
-            .takes_within()
-            .then(|| duration("within", "A window no wider than the cache's, such as 15m.")),
-        route.takes_max_staleness().then(|| {
-            duration(
-                "max_staleness",
-                "The oldest state that the client accepts, such as 30s.",
-            )
-        }),
-    ];
-    parameters.into_iter().flatten().collect()
+    let parameter = |name: &str, description: &str, required: bool, schema: Value| json!({"name": name, "in": "query", "description": description, "required": required, "schema": schema});
+    let span = json!({"type": "string", "format": "time-span", "examples": ["30s"]});
+    let mut parameters = Vec::new();
+    if let Some(key) = &route.key {
+        let schema = json!({"type": "string", "minLength": 1});
+        parameters.push(parameter(key, "Compared exactly.", route.needs_key(), schema));
+    }
+    if route.takes_within() {
+        let description = "A window no wider than the cache's, such as 15m.";
+        parameters.push(parameter("within", description, false, span.clone()));
+    }
+    if route.takes_max_staleness() {
+        let description = "The oldest state that the client accepts, such as 30s.";
+        parameters.push(parameter("max_staleness", description, false, span));
+    }
+    parameters
 }
 
 fn failures(config: &Config, route: &Route) -> Map<String, Value> {
-    let posts = route.kind == Kind::Events;
-    let failures = [
+    let mut failures = vec![
+        (400, "A parameter or the body is missing, empty, unknown or malformed"),
         (
-            true,
-            400,
-            "A parameter or the body is missing, empty, unknown or malformed",
-        ),
-        (
-            route.role().is_some_and(|role| config.auth.needs_token(role)),
-            401,
-            "No known token",
-        ),
-        (
-            true,
             403,
             "The other role's token, or a host that is not loopback on a pod without [auth]",
         ),
-        (route.kind == Kind::GetById, 404, "Nothing active has that id"),
-        (posts, 408, "The body came too slowly"),
-        (posts, 413, "The body is over 32 MiB"),
-        (posts, 415, "Another Content-Type or Content-Encoding"),
-        (posts, 422, "An event is refused, and none is queued"),
-        (posts, 429, "The queue is full"),
-        (
-            posts || route.takes_max_staleness() || route.kind == Kind::Healthz,
-            503,
-            "The pod cannot answer truthfully now",
-        ),
     ];
-    let response = |description| json!({"description": description, "content": {"application/problem+json": {"schema": schema("Problem")}}});
-    failures
-        .into_iter()
-        .filter(|(applies, ..)| *applies)
-        .map(|(_, status, description)| (status.to_string(), response(description)))
-        .collect()
+    if needs_token(config, route) {
+        failures.push((401, "No known token"));
+    }
+    if route.kind == Kind::GetById {
+        failures.push((404, "Nothing active has that id"));
+    }
+    if route.kind == Kind::Events {
+        failures.extend([
+            (408, "The body came too slowly"),
+            (413, "The body is over 32 MiB"),
+            (415, "Another Content-Type or Content-Encoding"),
+            (422, "An event is refused, and none is queued"),
+            (429, "The queue is full"),
+        ]);
+    }
+    if route.takes_max_staleness() || matches!(route.kind, Kind::Events | Kind::Healthz) {
+        failures.push((503, "The pod cannot answer truthfully now"));
+    }
+    let content = json!({"application/problem+json": {"schema": reference("Problem")}});
+    let response = |(status, description): (u16, &str)| {
+        (
+            status.to_string(),
+            json!({"description": description, "content": content}),
+        )
+    };
+    failures.into_iter().map(response).collect()
 }

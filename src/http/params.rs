@@ -1,68 +1,109 @@
 //! Query parameters. A misspelt one must not pass for an unfiltered question, so none is ignored.
 
-use std::time::Duration;
+use std::future::{Ready, ready};
+use std::time::{Duration, Instant};
 
-use super::{Problem, Route};
+use actix_web::dev::Payload;
+use actix_web::web::Data;
+use actix_web::{FromRequest, HttpRequest};
+
+use super::gate::Demand;
+use super::problem::Problem;
+use super::routes::Route;
+use crate::cache::Subject;
 use crate::time::parse_span;
 
-#[derive(Default)]
-pub struct Params {
+/// Every handler takes these, so that even one that uses none refuses the unknown.
+pub(super) struct Params {
+    index: Option<usize>,
     pub key: Option<String>,
     pub within: Option<Duration>,
-    pub max_staleness: Option<Duration>,
+    pub demand: Demand,
 }
 
-impl Params {
-    pub fn parse(query: &str, route: &Route, window: Duration) -> Result<Self, Problem> {
-        if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
-            return Err(Problem::bad_request("the query is not UTF-8"));
-        }
-        let mut params = Self::default();
-        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-            let wrong = |fault: &str| Problem::bad_request(format!("the parameter `{name:.100}` {fault}"));
-            let duration = || {
-                parse_span(&value).ok_or_else(|| wrong("must be a length of time with its unit, such as 30s or 15m"))
-            };
-            let repeated = match &*name {
-                "within" if route.takes_within() => params.within.replace(duration()?).is_some(),
-                "max_staleness" if route.takes_max_staleness() => params.max_staleness.replace(duration()?).is_some(),
-                _ if route.key.as_deref() != Some(&name) => {
-                    return Err(wrong(&format!("is unknown; {}", known(route))));
-                }
-                _ if value.is_empty() => return Err(wrong("is empty")),
-                _ => params.key.replace(value.into_owned()).is_some(),
-            };
-            if repeated {
-                return Err(wrong("is given twice"));
-            }
-        }
-        if let Some(name) = route.key.as_ref().filter(|_| route.needs_key() && params.key.is_none()) {
-            return Err(Problem::bad_request(format!("the parameter `{name}` is missing")));
-        }
-        if params.within.is_some_and(|within| within > window) {
-            let window = humantime::format_duration(window);
-            return Err(Problem::bad_request(format!(
-                "the parameter `within` is wider than the cache's window of {window}"
-            )));
-        }
-        Ok(params)
+impl FromRequest for Params {
+    type Error = Problem;
+    type Future = Ready<Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let route = request.app_data::<Data<Route>>().expect("each resource has its route");
+        ready(Self::parse(request.query_string(), route))
     }
 }
 
-fn known(route: &Route) -> String {
-    let names = [
-        route.key.as_deref(),
-        route.takes_within().then_some("within"),
-        route.takes_max_staleness().then_some("max_staleness"),
-    ];
-    let names: Vec<_> = names.into_iter().flatten().collect();
-    format!(
-        "{} takes {}",
-        route.path,
-        if names.is_empty() {
-            "none".to_owned()
-        } else {
-            names.join(", ")
+fn wrong(name: &str, fault: &str) -> Problem {
+    Problem::bad_request(format!("the parameter `{name:.100}` {fault}"))
+}
+
+impl Params {
+    fn parse(query: &str, route: &Route) -> Result<Self, Problem> {
+        if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
+            return Err(Problem::bad_request("the query is not UTF-8"));
         }
-    )
+        let mut params = Self {
+            index: route.index,
+            key: None,
+            within: None,
+            demand: Demand {
+                arrived: Instant::now(),
+                max_staleness: None,
+            },
+        };
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            params.set(&name, &value, route)?;
+        }
+        if let Some(name) = &route.key
+            && route.needs_key()
+            && params.key.is_none()
+        {
+            return Err(wrong(name, "is missing"));
+        }
+        if params.within.is_some_and(|within| within > route.window) {
+            let window = humantime::format_duration(route.window);
+            return Err(wrong(
+                "within",
+                &format!("is wider than the cache's window of {window}"),
+            ));
+        }
+        Ok(params)
+    }
+
+    fn set(&mut self, name: &str, value: &str, route: &Route) -> Result<(), Problem> {
+        let not_a_span = || wrong(name, "must be a length of time with its unit, such as 30s or 15m");
+        let span = || parse_span(value).ok_or_else(not_a_span);
+        let was_set = match name {
+            "within" if route.takes_within() => self.within.replace(span()?).is_some(),
+            "max_staleness" if route.takes_max_staleness() => self.demand.max_staleness.replace(span()?).is_some(),
+            _ if route.key.as_deref() != Some(name) => {
+                let fault = format!("is unknown; {} takes {}", route.path, known_names(route));
+                return Err(wrong(name, &fault));
+            }
+            _ if value.is_empty() => return Err(wrong(name, "is empty")),
+            _ => self.key.replace(value.to_owned()).is_some(),
+        };
+        if was_set {
+            Err(wrong(name, "is given twice"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Only for the routes of an index.
+    pub fn take_subject(&mut self) -> Subject {
+        Subject {
+            index: self.index.expect("the route has an index"),
+            key: self.key.take(),
+        }
+    }
+}
+
+fn known_names(route: &Route) -> String {
+    let mut names = Vec::from_iter(route.key.as_deref());
+    names.extend(route.takes_within().then_some("within"));
+    names.extend(route.takes_max_staleness().then_some("max_staleness"));
+    if names.is_empty() {
+        "none".to_owned()
+    } else {
+        names.join(", ")
+    }
 }

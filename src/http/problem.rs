@@ -1,14 +1,19 @@
 //! Errors, as `application/problem+json`.
 
-use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName};
-use serde_json::{Value, json};
+use actix_web::{HttpResponse, ResponseError};
 
-pub struct Problem {
+use crate::wire::{self, RefusedEvent};
+
+const RETRY_AFTER_SECONDS: &str = "1";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{detail}")]
+pub(super) struct Problem {
     status: StatusCode,
     detail: String,
-    errors: Vec<Value>,
+    errors: Vec<RefusedEvent>,
     headers: Vec<(HeaderName, String)>,
 }
 
@@ -20,11 +25,11 @@ impl Problem {
             errors: Vec::new(),
             headers: Vec::new(),
         };
-        let passing = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE].contains(&status);
-        if passing {
-            problem.with(header::RETRY_AFTER, "1")
-        } else {
-            problem
+        match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                problem.with(header::RETRY_AFTER, RETRY_AFTER_SECONDS)
+            }
+            _ => problem,
         }
     }
 
@@ -45,20 +50,33 @@ impl Problem {
         self
     }
 
-    pub fn with_errors(self, errors: Vec<Value>) -> Self {
+    pub fn with_errors(self, errors: Vec<RefusedEvent>) -> Self {
         Self { errors, ..self }
     }
+}
 
-    pub fn into_response(self) -> HttpResponse {
-        let mut body =
-            json!({"title": self.status.canonical_reason(), "status": self.status.as_u16(), "detail": self.detail});
-        if !self.errors.is_empty() {
-            body["errors"] = self.errors.into();
-        }
+impl ResponseError for Problem {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+
+    fn error_response(&self) -> HttpResponse {
         let mut response = HttpResponse::build(self.status);
-        for header in self.headers {
-            response.insert_header(header);
+        for header in &self.headers {
+            response.insert_header(header.clone());
         }
-        response.content_type("application/problem+json").body(body.to_string())
+        response.content_type("application/problem+json").json(wire::Problem {
+            title: self.status.canonical_reason().unwrap_or_default().to_owned(),
+            status: self.status.as_u16(),
+            detail: self.detail.clone(),
+            errors: self.errors.clone(),
+        })
+    }
+}
+
+/// Work that was sent to another thread panicked.
+impl From<tokio::task::JoinError> for Problem {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
     }
 }

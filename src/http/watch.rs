@@ -1,97 +1,125 @@
 //! `/watch`: a snapshot, then every change, as server-sent events.
 
-use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::http::header;
+use actix_web::web::Data;
 use bytes::Bytes;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use super::freshness::{AS_OF, read_fresh};
-use super::{Params, Problem};
-use crate::actors::Shared;
-use crate::cache::{Subject, Watch};
+use super::gate::{AS_OF, Gate, MAX_WAIT};
+use super::paced::paced;
+use super::params::Params;
+use super::problem::Problem;
+use crate::actors::messages::OpenWatch;
+use crate::cache::{Cache, Watch};
+use crate::runtime::Mailbox;
+use crate::wire::{EventKind, Progress};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// A healthy pod is up to a second behind, so a tighter bound applies to the snapshot only.
 const TIGHTEST_BOUND: Duration = Duration::from_secs(5);
 
-pub async fn open(
-    shared: &Arc<Shared>,
-    arrived: Instant,
-    params: Params,
-    index: usize,
-) -> Result<HttpResponse, Problem> {
-    let subject = Subject { index, key: params.key };
-    let (watch, freshness) = read_fresh(shared, arrived, params.max_staleness, |view| {
-        view.watch(subject.clone())
-    })
-    .await?;
-    let bound = params
-        .max_staleness
-        .map_or(shared.config.cache.max_staleness, |bound| bound.max(TIGHTEST_BOUND));
-    let stream = Stream {
-        shared: shared.clone(),
-        watch,
-        bound,
-        progress_due: Instant::now(),
-        progress: None,
+#[derive(Clone)]
+pub struct Watches {
+    pub gate: Gate,
+    pub cache: Cache,
+    pub cache_writer: Mailbox<OpenWatch>,
+}
+
+pub(super) async fn open(watches: Data<Watches>, mut params: Params) -> Result<HttpResponse, Problem> {
+    watches.gate.wait(params.demand).await;
+    let opening = watches.cache_writer.ask(OpenWatch(params.take_subject()));
+    let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
+        return Err(Problem::unavailable("the cache did not open the watch in time"));
     };
-    let frames = futures_util::stream::unfold(stream, |mut stream| async {
-        stream.next().await.map(|frame| (Ok::<_, Infallible>(frame), stream))
-    });
+    let freshness = watches.gate.admit(view.freshness, params.demand)?;
+
+    let stream = Stream {
+        cache: watches.cache.clone(),
+        watch: view.content,
+        max_staleness: match params.demand.max_staleness {
+            Some(bound) => bound.max(TIGHTEST_BOUND),
+            None => watches.gate.max_staleness,
+        },
+        phase: Phase::Opening,
+    };
+    let pieces = futures_util::stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream)));
     Ok(HttpResponse::Ok()
         .content_type("text/event-stream")
         .insert_header((AS_OF, freshness.as_of.to_string()))
         .insert_header((header::CACHE_CONTROL, "no-store"))
         // Or nginx holds the events back.
         .insert_header(("x-accel-buffering", "no"))
-        .streaming(frames))
+        .streaming(paced(pieces)))
+}
+
+enum Phase {
+    Opening,
+    /// Sending changes as they come, until a `progress` is due.
+    Following {
+        until: Instant,
+    },
+    /// Sending the changes that a `progress` covers, which must go before it.
+    Covering {
+        changes: usize,
+        progress: Bytes,
+    },
 }
 
 struct Stream {
-    shared: Arc<Shared>,
+    cache: Cache,
     watch: Watch,
-    bound: Duration,
-    progress_due: Instant,
-    /// A `progress` event, and how many frames must go before it for it to be true.
-    progress: Option<(Bytes, usize)>,
+    max_staleness: Duration,
+    phase: Phase,
 }
 
 impl Stream {
+    /// `None` once the watch has ended or the pod is stale, but never in the middle of an event.
     async fn next(&mut self) -> Option<Bytes> {
-        loop {
-            if self.watch.has_ended() {
-                return None;
-            }
-            if let Some(frame) = self.watch.next_opening() {
-                return Some(frame);
-            }
-            match &mut self.progress {
-                Some((_, 0)) => return self.progress.take().map(|(frame, _)| frame),
-                Some((_, before)) => {
-                    *before -= 1;
-                    return self.watch.next_change().await;
-                }
-                None if Instant::now() >= self.progress_due => {
-                    let freshness = self
-                        .shared
-                        .cache
-                        .freshness()
-                        .filter(|freshness| freshness.age_at(Instant::now()) <= self.bound)?;
-                    let frame = Watch::frame("progress", format!(r#"{{"as_of":"{}"}}"#, freshness.as_of).as_bytes());
-                    self.progress = Some((frame, self.watch.unread()));
-                    self.progress_due = Instant::now() + PROGRESS_EVERY;
-                }
-                None => {
-                    if let Ok(change) =
-                        tokio::time::timeout_at(self.progress_due.into(), self.watch.next_change()).await
+        while !self.watch.changes.has_ended() || self.watch.opening.is_within_event() {
+            match &mut self.phase {
+                Phase::Opening => match self.watch.opening.next() {
+                    Some(piece) => return Some(piece),
+                    None => self.phase = self.cover()?,
+                },
+                Phase::Following { until } => {
+                    // Checked first, or a steady flow of changes would put the `progress` off for ever.
+                    if Instant::now() < *until
+                        && let Ok(events) = timeout_at(*until, self.watch.changes.next()).await
                     {
-                        return change;
+                        return events;
                     }
+                    self.phase = self.cover()?;
+                }
+                Phase::Covering { changes: 0, progress } => {
+                    let progress = progress.clone();
+                    let until = Instant::now() + PROGRESS_EVERY;
+                    self.phase = Phase::Following { until };
+                    return Some(progress);
+                }
+                Phase::Covering { changes, .. } => {
+                    *changes -= 1;
+                    return self.watch.changes.next().await;
                 }
             }
         }
+        None
+    }
+
+    /// `None` if the pod is stale. The freshness is read first, so every change that it covers is unread or sent.
+    fn cover(&self) -> Option<Phase> {
+        let freshness = self.cache.freshness()?;
+        if freshness.age() > self.max_staleness {
+            return None;
+        }
+        let as_of = freshness.as_of.to_string();
+        let mut progress = Vec::new();
+        EventKind::Progress.write(&mut progress, |out| Progress { as_of }.write(out));
+        Some(Phase::Covering {
+            changes: self.watch.changes.unread(),
+            progress: progress.into(),
+        })
     }
 }

@@ -1,20 +1,16 @@
 //! Membership of the consumer group, which decides which pod reads which partition.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::client::{self, Inbox};
-use super::{Error, Partition, Result, Settings};
+use super::assignment::{Assignment, Assignments};
+use super::error::{Error, Result};
+use super::properties::client_config;
+use super::settings::Settings;
 
 /// A pod in the group. It and its partitions must be used on one thread: then a partition cannot
 /// be revoked between checking that it is assigned and taking its records.
@@ -23,81 +19,13 @@ pub struct Member {
     topic: String,
 }
 
-/// One spell of holding a partition.
-#[derive(Clone)]
-pub struct Assignment {
-    pub(super) consumer: Arc<BaseConsumer<Assignments>>,
-    pub(super) topic: String,
-    pub partition: i32,
-    serial: u64,
-}
-
-impl Assignment {
-    pub fn is_current(&self) -> bool {
-        self.consumer.context().held.lock().get(&self.partition) == Some(&self.serial)
-    }
-
-    pub fn open(&self, on_records: impl Fn() + Send + Sync + 'static) -> Partition {
-        Partition::new(self.clone(), on_records)
-    }
-}
-
-#[derive(Default)]
-pub struct Assignments {
-    inbox: Inbox,
-    held: Mutex<BTreeMap<i32, u64>>,
-    /// A partition has stopped in a way that only a new assignment mends.
-    pub(super) stuck: AtomicBool,
-}
-
-impl ClientContext for Assignments {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.inbox.log(level, facility, message);
-    }
-
-    fn stats_raw(&self, statistics: &[u8]) {
-        self.inbox.stats_raw(statistics);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.inbox.error(error, reason);
-    }
-}
-
-impl ConsumerContext for Assignments {
-    fn commit_callback(&self, _: KafkaResult<()>, _: &TopicPartitionList) {
-        self.inbox.hear();
-    }
-
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
-        self.inbox.hear();
-        let numbers: Vec<_> = partitions
-            .elements()
-            .iter()
-            .map(|element| element.partition())
-            .collect();
-        let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.held
-                .lock()
-                .extend(numbers.iter().map(|&partition| (partition, fastrand::u64(..))));
-            // Each reader then seeks to its position in Postgres. The group's offsets are never used.
-            partitions
-                .set_all_offsets(Offset::Beginning)
-                .and_then(|()| consumer.incremental_assign(partitions))
-        } else {
-            self.held.lock().retain(|partition, _| !numbers.contains(partition));
-            consumer.incremental_unassign(partitions)
-        };
-        self.stuck.fetch_or(outcome.is_err(), Ordering::Relaxed);
-    }
-}
-
 impl Member {
-    pub fn join(settings: &Settings, replica_id: &str, on_news: impl Fn() + Send + Sync + 'static) -> Result<Self> {
-        let mut config = client::config(settings);
+    /// `on_event` is called, on any thread, when `poll` has something to serve.
+    pub fn join(settings: &Settings, replica_id: &str, on_event: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+        let mut config = client_config(settings);
         config.set("group.id", format!("{}-{replica_id}", settings.group_prefix));
         let mut consumer: BaseConsumer<_> = config.create_with_context(Assignments::default())?;
-        consumer.set_nonempty_callback(on_news);
+        consumer.set_nonempty_callback(on_event);
         consumer.subscribe(&[&settings.topic])?;
         Ok(Self {
             consumer: Arc::new(consumer),
@@ -119,7 +47,7 @@ impl Member {
                 _ => {}
             }
         }
-        if self.consumer.context().stuck.load(Ordering::Relaxed) {
+        if self.consumer.context().is_stuck() {
             return Err(Error(
                 "a partition stopped at an offset that it no longer has".to_owned(),
             ));

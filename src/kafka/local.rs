@@ -6,7 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext};
 
-use super::Result;
+use super::error::Result;
 
 pub struct LocalBroker {
     producer: BaseProducer,

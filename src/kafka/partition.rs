@@ -1,22 +1,22 @@
 //! Reads one assigned partition, without ever blocking for records.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::group::{Assignment, Assignments};
-use super::{Error, Result};
+use super::assignment::{Assignment, Assignments};
+use super::error::{Error, Result};
+use super::record::copy_record;
 use crate::event::{Batch, Record};
-use crate::time::Time;
 
 /// A new assignment takes a seek within moments. One that refuses for this long has stopped for
 /// good, as after an offset that was out of range, even if that error was never taken.
 const STOPPED_AFTER: Duration = Duration::from_secs(2);
+
+const SEEK_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Partition {
     assignment: Assignment,
@@ -29,7 +29,8 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub(super) fn new(assignment: Assignment, on_records: impl Fn() + Send + Sync + 'static) -> Self {
+    /// `on_records` is called, on any thread, when `take` has something to give.
+    pub fn open(assignment: Assignment, on_records: impl Fn() + Send + Sync + 'static) -> Self {
         let mut queue = assignment
             .consumer
             .split_partition_queue(&assignment.topic, assignment.partition);
@@ -62,12 +63,14 @@ impl Partition {
         }
         let mut wanted = TopicPartitionList::new();
         wanted.add_partition_offset(topic, *partition, Offset::Offset(offset))?;
-        let sought = consumer.seek_partitions(wanted, Duration::from_secs(2))?;
-        (self.next, self.reached_end) = (offset, false);
+        let sought = consumer.seek_partitions(wanted, SEEK_TIMEOUT)?;
+        self.next = offset;
+        self.reached_end = false;
         match sought.elements().iter().try_for_each(|element| element.error()) {
             Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::State) => {
-                let stopped = self.refusing_since.get_or_insert_with(Instant::now).elapsed() > STOPPED_AFTER;
-                consumer.context().stuck.fetch_or(stopped, Ordering::Relaxed);
+                if self.refusing_since.get_or_insert_with(Instant::now).elapsed() > STOPPED_AFTER {
+                    consumer.context().mark_stuck();
+                }
                 Ok(false)
             }
             outcome => {
@@ -79,7 +82,8 @@ impl Partition {
 
     /// The records that have arrived, up to a full batch. After an error, seek again.
     pub fn take(&mut self) -> Result<Vec<Record>> {
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         let queue = self
             .queue
             .as_ref()
@@ -92,23 +96,16 @@ impl Partition {
                 None => break,
                 Some(Ok(message)) if message.offset() < self.next => {}
                 Some(Ok(message)) => {
-                    let record = Record {
-                        offset: message.offset(),
-                        time: message.timestamp().to_millis().map(Time::from_millis),
-                        key: message.key().map(Bytes::copy_from_slice),
-                        value: message.payload().map(Bytes::copy_from_slice),
-                    };
-                    (self.next, bytes) = (record.offset + 1, bytes + record.size());
+                    let record = copy_record(&message);
+                    self.next = record.offset + 1;
+                    bytes += record.size();
                     records.push(record);
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => self.reached_end = true,
                 Some(Err(error)) => {
-                    let stopped = error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset);
-                    self.assignment
-                        .consumer
-                        .context()
-                        .stuck
-                        .fetch_or(stopped, Ordering::Relaxed);
+                    if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset) {
+                        self.assignment.consumer.context().mark_stuck();
+                    }
                     return Err(error.into());
                 }
             }

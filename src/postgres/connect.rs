@@ -9,42 +9,36 @@ use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio_postgres::config::SslMode as Wire;
 use tokio_postgres::{Client, Config, Error, NoTls};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::url::{Roots, SslMode, Url};
 
 type Connected = Result<(Client, JoinHandle<()>), Error>;
 
 #[derive(Clone)]
-pub struct Connector {
+pub(super) struct Connector {
     mode: SslMode,
     tls: Option<MakeTlsConnector>,
-    /// Every connection is driven here, so that no actor's busy thread stalls another's query.
-    runtime: Handle,
+    /// Where the connections' I/O runs.
+    driver: Handle,
 }
 
 impl Connector {
     /// Reads the certificates that the URL names.
-    pub fn new(url: &Url) -> anyhow::Result<Self> {
+    pub fn new(url: &Url, driver: Handle) -> anyhow::Result<Self> {
         let tls = (url.mode != SslMode::Disable).then(|| tls(url)).transpose()?;
         Ok(Self {
             mode: url.mode,
             tls,
-            runtime: Handle::current(),
+            driver,
         })
     }
 
     async fn attempt(&self, config: &mut Config, wire: Wire) -> Connected {
         config.ssl_mode(wire);
-        // A connection's error also reaches whoever is using its client.
         match &self.tls {
-            Some(tls) => config
-                .connect(tls.clone())
-                .await
-                .map(|(client, io)| (client, tokio::spawn(async { _ = io.await }))),
-            None => config
-                .connect(NoTls)
-                .await
-                .map(|(client, io)| (client, tokio::spawn(async { _ = io.await }))),
+            Some(tls) => config.connect(tls.clone()).await.map(drive),
+            None => config.connect(NoTls).await.map(drive),
         }
     }
 
@@ -62,25 +56,24 @@ impl Connector {
     }
 }
 
+/// A connection's error also reaches whoever is using its client, so it is not reported here.
+fn drive((client, connection): (Client, impl Future + Send + 'static)) -> (Client, JoinHandle<()>) {
+    let task = tokio::spawn(async {
+        connection.await;
+    });
+    (client, task)
+}
+
 impl deadpool_postgres::Connect for Connector {
     fn connect(&self, config: &Config) -> BoxFuture<'_, Connected> {
-        let task = AbortOnDrop(self.runtime.spawn(self.clone().open(config.clone())));
+        let task = AbortOnDropHandle::new(self.driver.spawn(self.clone().open(config.clone())));
         Box::pin(async move {
-            let mut task = task;
-            match (&mut task.0).await {
+            match task.await {
                 Ok(connected) => connected,
                 // The runtime is shutting down, and the caller's deadline ends this wait.
                 Err(_) => std::future::pending().await,
             }
         })
-    }
-}
-
-struct AbortOnDrop(JoinHandle<Connected>);
-
-impl Drop for AbortOnDrop {
-    fn drop(&mut self) {
-        self.0.abort();
     }
 }
 

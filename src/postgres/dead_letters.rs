@@ -1,6 +1,10 @@
 //! Dead letters: what could not be read or stored, set aside with its cause.
 
-use super::{Result, Tx};
+use std::collections::BTreeMap;
+
+use super::error::{Error, Result};
+use super::param::column;
+use super::tx::Tx;
 use crate::blob::Blob;
 use crate::event::{Batch, Record, Source};
 use crate::time::Time;
@@ -10,6 +14,7 @@ const MAX_LETTERS: i64 = 10_000;
 const MAX_BYTES: i64 = 256 << 20;
 const OVERFLOW: &str = "the dead letters were full, so refused events were dropped from here on";
 
+/// A record to set aside.
 pub struct Letter {
     pub cause: String,
     pub arrived: Time,
@@ -18,153 +23,157 @@ pub struct Letter {
 }
 
 impl Letter {
+    /// A posted event's offset means nothing to its sender.
     fn offset(&self) -> Option<i64> {
         self.source.partition().map(|_| self.record.offset)
+    }
+
+    /// A batch of one, so that a replay can queue it as it is.
+    fn to_blob(&self) -> Vec<u8> {
+        let batch = Batch {
+            source: self.source,
+            records: vec![self.record.clone()],
+        };
+        batch.to_blob()
     }
 }
 
 /// Stores the letters that there is room for, and returns how many that was.
-pub async fn bury(tx: &Tx<'_>, letters: &[Letter]) -> Result<usize> {
+pub async fn bury(tx: &Tx, letters: &[Letter]) -> Result<usize> {
     if letters.is_empty() {
         return Ok(0);
     }
-    let row = tx
-        .one(
-            "SELECT count(*), coalesce(sum(octet_length(batch)), 0) FROM dead_letters",
-            &[],
-        )
-        .await?;
-    let (count, mut bytes): (i64, i64) = (row.get(0), row.get(1));
-    let batches: Vec<_> = (letters.iter().zip(count..MAX_LETTERS))
-        .map(|(letter, _)| {
-            Batch {
-                source: letter.source,
-                records: vec![letter.record.clone()],
-            }
-            .to_blob()
-        })
-        .take_while(|blob| {
-            bytes += blob.len() as i64;
-            bytes <= MAX_BYTES
-        })
-        .collect();
-    let (letters, dropped) = letters.split_at(batches.len());
+    let blobs = blobs_that_fit(tx, letters).await?;
+    let (kept, dropped) = letters.split_at(blobs.len());
     if let Some(first) = dropped.first() {
-        let cause = format!("{OVERFLOW} (the first was refused because {})", first.cause);
-        tx.execute(
-            r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause)
-               SELECT now(), $1, $2, $3 WHERE NOT EXISTS (SELECT FROM dead_letters WHERE position($4 IN cause) = 1)"#,
-            &[
-                &first.source.partition(),
-                &first.offset(),
-                &cause.as_bytes(),
-                &OVERFLOW.as_bytes(),
-            ],
-        )
-        .await?;
+        note_overflow(tx, first).await?;
     }
-    let arrived: Vec<_> = letters.iter().map(|letter| letter.arrived).collect();
-    let partitions: Vec<_> = letters.iter().map(|letter| letter.source.partition()).collect();
-    let offsets: Vec<_> = letters.iter().map(Letter::offset).collect();
-    let causes: Vec<_> = letters.iter().map(|letter| letter.cause.as_bytes()).collect();
+    let sql = r#"
+        INSERT INTO dead_letters (arrived_at, partition, "offset", cause, batch)
+        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5)"#;
+    let arrived = column(kept, |letter| letter.arrived);
+    let partitions = column(kept, |letter| letter.source.partition());
+    let offsets = column(kept, Letter::offset);
+    let causes = column(kept, |letter| letter.cause.as_bytes());
+    tx.execute(sql, &[&arrived, &partitions, &offsets, &causes, &blobs])
+        .await?;
+    Ok(kept.len())
+}
+
+async fn blobs_that_fit(tx: &Tx, letters: &[Letter]) -> Result<Vec<Vec<u8>>> {
+    let sql = "SELECT count(*), coalesce(sum(octet_length(batch)), 0) AS bytes FROM dead_letters";
+    let stored = tx.one(sql, &[]).await?;
+    let mut count: i64 = stored.get("count");
+    let mut bytes: i64 = stored.get("bytes");
+    let fits = |blob: &Vec<u8>| {
+        count += 1;
+        bytes += blob.len() as i64;
+        count <= MAX_LETTERS && bytes <= MAX_BYTES
+    };
+    Ok(letters.iter().map(Letter::to_blob).take_while(fits).collect())
+}
+
+/// Adds the letter that stands for all that are dropped, unless it is there.
+async fn note_overflow(tx: &Tx, first: &Letter) -> Result<()> {
+    let sql = r#"
+        INSERT INTO dead_letters (arrived_at, partition, "offset", cause)
+        SELECT now(), $1, $2, $3 WHERE NOT EXISTS (SELECT FROM dead_letters WHERE position($4 IN cause) = 1)"#;
+    let cause = format!("{OVERFLOW} (the first was refused because {})", first.cause);
+    let partition = first.source.partition();
     tx.execute(
-        r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause, batch)
-           SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5)"#,
-        &[&arrived, &partitions, &offsets, &causes, &batches],
+        sql,
+        &[&partition, &first.offset(), &cause.as_bytes(), &OVERFLOW.as_bytes()],
     )
     .await?;
-    Ok(letters.len())
+    Ok(())
 }
 
 /// Notes records that nobody can read any more, from `at` (a partition and an offset) on.
 /// These letters are few and grave, so the limits do not apply.
-pub async fn bury_loss(tx: &Tx<'_>, at: Option<(i32, i64)>, cause: &str, remains: Option<&[u8]>) -> Result<()> {
+pub async fn bury_loss(tx: &Tx, at: Option<(i32, i64)>, cause: &str, remains: Option<&[u8]>) -> Result<()> {
+    let sql = r#"
+        INSERT INTO dead_letters (arrived_at, partition, "offset", cause, batch) VALUES (now(), $1, $2, $3, $4)"#;
     let (partition, offset) = at.unzip();
-    tx.execute(
-        r#"INSERT INTO dead_letters (arrived_at, partition, "offset", cause, batch) VALUES (now(), $1, $2, $3, $4)"#,
-        &[&partition, &offset, &cause.as_bytes(), &remains],
-    )
-    .await
-    .map(drop)
+    tx.execute(sql, &[&partition, &offset, &cause.as_bytes(), &remains])
+        .await?;
+    Ok(())
 }
 
+/// A letter as it is stored.
 pub struct Buried {
     pub id: i64,
     pub cause: String,
     pub arrived: Time,
     pub partition: Option<i32>,
     pub offset: Option<i64>,
+    /// `None` if it was lost, or its blob is damaged.
     pub record: Option<Record>,
 }
 
 /// Streams every letter, oldest first.
-pub async fn scan(tx: &mut Tx<'_>, mut each: impl FnMut(Buried) -> Result<()>) -> Result<()> {
-    tx.scan(
-        r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters ORDER BY id"#,
-        &[],
-        |row| {
-            let batch = row
-                .get::<_, Option<&[u8]>>(5)
-                .and_then(|blob| Batch::from_blob(blob).ok());
-            each(Buried {
-                id: row.get(0),
-                cause: String::from_utf8_lossy(row.get(1)).into_owned(),
-                arrived: row.get(2),
-                partition: row.get(3),
-                offset: row.get(4),
-                record: batch.and_then(|mut batch| batch.records.pop()),
-            })
-        },
-    )
+pub async fn scan<E: From<Error>>(
+    tx: &mut Tx,
+    mut each: impl FnMut(Buried) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let sql = r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters ORDER BY id"#;
+    tx.scan(sql, &[], |row| {
+        let blob: Option<&[u8]> = row.get("batch");
+        each(Buried {
+            id: row.get("id"),
+            cause: String::from_utf8_lossy(row.get("cause")).into_owned(),
+            arrived: row.get("arrived_at"),
+            partition: row.get("partition"),
+            offset: row.get("offset"),
+            record: blob.and_then(|blob| Batch::from_blob(blob).ok()?.records.pop()),
+        })
+    })
     .await
 }
 
-/// Each letter's id, and whether it has a payload to replay.
-pub async fn ids(tx: &Tx<'_>) -> Result<Vec<(i64, bool)>> {
-    let rows = tx
-        .query("SELECT id, batch IS NOT NULL FROM dead_letters ORDER BY id", &[])
-        .await?;
-    Ok(rows.iter().map(|row| (row.get(0), row.get(1))).collect())
+/// For each letter's id, whether it has a payload to replay.
+pub async fn replayable(tx: &Tx) -> Result<BTreeMap<i64, bool>> {
+    let sql = "SELECT id, batch IS NOT NULL AS has_payload FROM dead_letters";
+    let rows = tx.query(sql, &[]).await?;
+    Ok(rows.iter().map(|row| (row.get("id"), row.get("has_payload"))).collect())
 }
 
-/// The commonest causes and their counts, without the values that they quote from payloads.
-pub async fn causes(tx: &Tx<'_>) -> Result<Vec<(String, i64)>> {
-    let rows = tx
-        .query(
-            "SELECT substring(cause FOR position(' (' IN cause || ' ('::bytea) - 1) AS gist, count(*)
-             FROM dead_letters GROUP BY gist ORDER BY count(*) DESC, gist LIMIT 10",
-            &[],
-        )
-        .await?;
-    Ok(rows
-        .iter()
-        .map(|row| (String::from_utf8_lossy(row.get(0)).into_owned(), row.get(1)))
-        .collect())
+/// A cause without the values that it quotes from payloads, and how many letters have it.
+#[derive(Clone, serde::Serialize)]
+pub struct Cause {
+    pub cause: String,
+    pub count: i64,
 }
 
-pub async fn count(tx: &Tx<'_>) -> Result<i64> {
-    Ok(tx.one("SELECT count(*) FROM dead_letters", &[]).await?.get(0))
+pub async fn commonest_causes(tx: &Tx) -> Result<Vec<Cause>> {
+    let sql = "
+        SELECT substring(cause FOR position(' (' IN cause || ' ('::bytea) - 1) AS gist, count(*)
+        FROM dead_letters GROUP BY gist ORDER BY count(*) DESC, gist LIMIT 10";
+    let rows = tx.query(sql, &[]).await?;
+    let causes = rows.iter().map(|row| Cause {
+        cause: String::from_utf8_lossy(row.get("gist")).into_owned(),
+        count: row.get("count"),
+    });
+    Ok(causes.collect())
+}
+
+pub async fn count(tx: &Tx) -> Result<i64> {
+    Ok(tx.one("SELECT count(*) FROM dead_letters", &[]).await?.get("count"))
 }
 
 /// Turns letters into tasks that keep their place in the order and their time of arrival.
-pub async fn replay(tx: &Tx<'_>, ids: &[i64]) -> Result<u64> {
-    tx.execute(
-        "WITH raised AS (DELETE FROM dead_letters WHERE id = ANY ($1) AND batch IS NOT NULL RETURNING arrived_at, batch)
-         INSERT INTO tasks (arrived_at, size, batch) SELECT arrived_at, octet_length(batch), batch FROM raised",
-        &[&ids.to_vec()],
-    )
-    .await
+pub async fn replay(tx: &Tx, ids: &[i64]) -> Result<u64> {
+    let sql = "
+        WITH raised AS (DELETE FROM dead_letters WHERE id = ANY ($1) AND batch IS NOT NULL RETURNING arrived_at, batch)
+        INSERT INTO tasks (arrived_at, size, batch) SELECT arrived_at, octet_length(batch), batch FROM raised";
+    tx.execute(sql, &[&ids]).await
 }
 
-pub async fn delete(tx: &Tx<'_>, ids: &[i64]) -> Result<u64> {
-    tx.execute("DELETE FROM dead_letters WHERE id = ANY ($1)", &[&ids.to_vec()])
+pub async fn delete(tx: &Tx, ids: &[i64]) -> Result<u64> {
+    tx.execute("DELETE FROM dead_letters WHERE id = ANY ($1)", &[&ids])
         .await
 }
 
-pub async fn delete_old(tx: &Tx<'_>) -> Result<u64> {
-    tx.execute(
-        "DELETE FROM dead_letters WHERE buried_at < now() - interval '7 days'",
-        &[],
-    )
-    .await
+pub async fn delete_old(tx: &Tx) -> Result<u64> {
+    let sql = "DELETE FROM dead_letters WHERE buried_at < now() - interval '7 days'";
+    tx.execute(sql, &[]).await
 }

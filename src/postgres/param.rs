@@ -8,14 +8,24 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checke
 
 use crate::time::Time;
 
-pub trait Param: ToSql + Sync {
+pub(super) trait Param: ToSql + Sync {
     fn typed(&self) -> (&(dyn ToSql + Sync), Type);
+}
+
+pub(super) fn typed<'a>(params: &[&'a dyn Param]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+    params.iter().map(|&param| param.typed()).collect()
+}
+
+/// One field of each item, as an array parameter.
+pub(super) fn column<'a, T, V>(items: &'a [T], field: impl Fn(&'a T) -> V) -> Vec<V> {
+    items.iter().map(field).collect()
 }
 
 macro_rules! params {
     ($($rust:ty => $one:ident $many:ident,)*) => {$(
         params!($rust => $one);
         params!(Option<$rust> => $one);
+        params!(&[$rust] => $many);
         params!(Vec<$rust> => $many);
         params!(Vec<Option<$rust>> => $many);
     )*};
@@ -45,8 +55,13 @@ type Failure = Box<dyn Error + Sync + Send>;
 impl ToSql for Time {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
         let micros = self.0.div_euclid(1000);
-        let (epoch, distance) = (SystemTime::UNIX_EPOCH, Duration::from_micros(micros.unsigned_abs()));
-        (if micros < 0 { epoch - distance } else { epoch + distance }).to_sql(kind, out)
+        let distance = Duration::from_micros(micros.unsigned_abs());
+        let time = if micros < 0 {
+            SystemTime::UNIX_EPOCH - distance
+        } else {
+            SystemTime::UNIX_EPOCH + distance
+        };
+        time.to_sql(kind, out)
     }
 
     accepts!(TIMESTAMPTZ);

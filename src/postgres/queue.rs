@@ -2,18 +2,23 @@
 
 use std::time::Duration;
 
-use super::{Result, Tx};
+use tokio_postgres::Row;
+
+use super::error::Result;
+use super::param::column;
+use super::tx::Tx;
 use crate::blob::{Blob, BlobError};
 use crate::event::Batch;
 use crate::time::Time;
 
 /// A batch, compressed for the queue.
-pub struct Packed {
+pub struct NewTask {
+    /// Before compression.
     size: i32,
     blob: Vec<u8>,
 }
 
-impl From<&Batch> for Packed {
+impl From<&Batch> for NewTask {
     fn from(batch: &Batch) -> Self {
         Self {
             size: batch.size().try_into().unwrap_or(i32::MAX),
@@ -22,16 +27,39 @@ impl From<&Batch> for Packed {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl NewTask {
+    pub fn compressed_bytes(&self) -> usize {
+        self.blob.len()
+    }
+}
+
+/// A restored database gives out serial numbers again, so a task is also known by a random token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TaskId {
     serial: i64,
     token: String,
 }
 
+impl TaskId {
+    fn of(row: &Row) -> Self {
+        Self {
+            serial: row.get("id"),
+            token: row.get("token"),
+        }
+    }
+}
+
 /// The worker that holds a lease.
 #[derive(Clone, Copy)]
-pub struct Holder(pub i64);
+pub struct Holder(i64);
 
+impl Holder {
+    pub fn random() -> Self {
+        Self(fastrand::i64(..))
+    }
+}
+
+/// A task that has been claimed.
 pub struct Task {
     pub id: TaskId,
     pub arrived: Time,
@@ -46,10 +74,9 @@ pub struct Task {
 impl Task {
     pub fn batch(&self) -> std::result::Result<Batch, BlobError> {
         let mut batch = Batch::from_blob(&self.blob)?;
-        batch
-            .records
-            .iter_mut()
-            .for_each(|record| record.offset += self.base_offset);
+        for record in &mut batch.records {
+            record.offset += self.base_offset;
+        }
         Ok(batch)
     }
 }
@@ -60,42 +87,50 @@ pub struct Advance {
     pub partition: i32,
     pub from: i64,
     pub to: i64,
-    pub records: Option<Packed>,
+    pub records: Option<NewTask>,
 }
 
 /// For each, moves the position and queues the records, or does neither and returns false if the
 /// position is not `from`. That one condition fences a reader that has lost its partition, and
 /// notices a database that went back in time.
-pub async fn advance(tx: &Tx<'_>, advances: &[Advance]) -> Result<Vec<bool>> {
-    let (incarnations, partitions): (Vec<_>, Vec<_>) =
-        advances.iter().map(|step| (step.incarnation, step.partition)).unzip();
-    let (from, to): (Vec<_>, Vec<_>) = advances.iter().map(|step| (step.from, step.to)).unzip();
-    let records = advances
-        .iter()
-        .map(|step| step.records.as_ref().map(|packed| (packed.size, &packed.blob[..])));
-    let (sizes, blobs): (Vec<_>, Vec<_>) = records.map(Option::unzip).unzip();
+pub async fn advance(tx: &Tx, advances: &[Advance]) -> Result<Vec<bool>> {
+    let incarnations = column(advances, |step| step.incarnation);
+    let partitions = column(advances, |step| step.partition);
+    let from = column(advances, |step| step.from);
+    let to = column(advances, |step| step.to);
+    let sizes = column(advances, |step| step.records.as_ref().map(|task| task.size));
+    let blobs = column(advances, |step| step.records.as_ref().map(|task| &task.blob[..]));
     let rows = tx
         .call("advance", &[&incarnations, &partitions, &from, &to, &sizes, &blobs])
         .await?;
-    let moved: Vec<i32> = rows[0].get(0);
+    let moved: Vec<i32> = rows[0].get("moved");
     Ok((1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect())
 }
 
-/// Queues one request's events, whose offsets count from 0, after all that were posted before.
-pub async fn enqueue_posted(tx: &Tx<'_>, batches: &[Packed]) -> Result<()> {
-    let (sizes, blobs) = columns(batches);
-    tx.execute(
-        "INSERT INTO tasks (base_offset, size, batch) SELECT (SELECT nextval('posts')), unnest($1), unnest($2)",
-        &[&sizes, &blobs],
-    )
-    .await?;
+/// Queues the tasks of several requests, each after all that were posted before it. Within one
+/// request, offsets count from 0.
+pub async fn enqueue_posted(tx: &Tx, requests: &[&[NewTask]]) -> Result<()> {
+    let mut tasks = Vec::new();
+    for (request, its_tasks) in (1_i32..).zip(requests) {
+        tasks.extend(its_tasks.iter().map(|task| (request, task)));
+    }
+    let sql = "
+        WITH requests AS MATERIALIZED (
+            SELECT request, nextval('posts') AS base_offset FROM generate_series(1, $1) request
+        )
+        INSERT INTO tasks (base_offset, size, batch)
+        SELECT base_offset, size, batch
+        FROM (SELECT unnest($2) AS request, unnest($3) AS size, unnest($4) AS batch) posted
+        JOIN requests USING (request)";
+    let numbers = column(&tasks, |(request, _)| *request);
+    let sizes = column(&tasks, |(_, task)| task.size);
+    let blobs = column(&tasks, |(_, task)| &task.blob[..]);
+    tx.execute(sql, &[&(requests.len() as i32), &numbers, &sizes, &blobs])
+        .await?;
     Ok(())
 }
 
-fn columns(batches: &[Packed]) -> (Vec<i32>, Vec<&[u8]>) {
-    batches.iter().map(|packed| (packed.size, &packed.blob[..])).unzip()
-}
-
+/// What a worker got.
 pub struct Claim {
     pub tasks: Vec<Task>,
     /// Further tasks are due.
@@ -103,119 +138,99 @@ pub struct Claim {
 }
 
 /// Leases some of the oldest due tasks.
-pub async fn claim(tx: &Tx<'_>, holder: Holder) -> Result<Claim> {
+pub async fn claim(tx: &Tx, holder: Holder) -> Result<Claim> {
     let rows = tx.call("claim", &[&holder.0]).await?;
-    let task = |row: tokio_postgres::Row| Task {
-        id: TaskId {
-            serial: row.get(0),
-            token: row.get(1),
-        },
-        arrived: row.get(2),
-        retries: row.get(3),
-        failures: row.get(4),
-        blob: row.get(5),
-        base_offset: row.get(6),
+    let task = |row: &Row| Task {
+        id: TaskId::of(row),
+        arrived: row.get("arrived_at"),
+        retries: row.get("retries"),
+        failures: row.get("failures"),
+        blob: row.get("batch"),
+        base_offset: row.get("base_offset"),
     };
-    let more = rows.first().is_some_and(|row| row.get(7));
     Ok(Claim {
-        tasks: rows.into_iter().map(task).collect(),
-        more,
+        tasks: rows.iter().map(task).collect(),
+        more: rows.first().is_some_and(|row| row.get("more")),
     })
 }
 
-fn keys<'a>(tasks: impl IntoIterator<Item = &'a TaskId>) -> (Vec<i64>, Vec<&'a str>) {
-    tasks.into_iter().map(|task| (task.serial, task.token.as_str())).unzip()
-}
-
 /// Deletes the tasks, and returns those that nobody else has finished.
-pub async fn finish(tx: &Tx<'_>, tasks: impl IntoIterator<Item = &TaskId>) -> Result<Vec<TaskId>> {
-    let (serials, tokens) = keys(tasks);
-    let rows = tx
-        .query(
-            "DELETE FROM tasks
-             WHERE id = ANY (ARRAY(
-                 SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
-             RETURNING id, token::text",
-            &[&serials, &tokens],
-        )
-        .await?;
-    Ok(rows
-        .iter()
-        .map(|row| TaskId {
-            serial: row.get(0),
-            token: row.get(1),
-        })
-        .collect())
+pub async fn finish(tx: &Tx, tasks: &[&TaskId]) -> Result<Vec<TaskId>> {
+    let sql = "
+        DELETE FROM tasks
+        WHERE id = ANY (ARRAY(
+            SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
+        RETURNING id, token::text";
+    let serials = column(tasks, |task| task.serial);
+    let tokens = column(tasks, |task| task.token.as_str());
+    let rows = tx.query(sql, &[&serials, &tokens]).await?;
+    Ok(rows.iter().map(TaskId::of).collect())
 }
 
-/// Gives the tasks back, to be tried after `delay`.
-pub async fn retry(
-    tx: &Tx<'_>,
-    tasks: impl IntoIterator<Item = &TaskId>,
-    own_fault: bool,
-    delay: Duration,
-) -> Result<()> {
-    let (serials, tokens) = keys(tasks);
-    tx.execute(
-        "UPDATE tasks
-         SET due_at = now() + make_interval(secs => $4), holder = NULL,
-             retries = retries + 1, failures = failures + $3::integer
-         WHERE id = ANY ($1) AND token::text = ANY ($2)",
-        &[&serials, &tokens, &own_fault, &delay.as_secs_f64()],
-    )
-    .await?;
+/// Ends the tasks' leases, to be tried again after `delay`.
+pub async fn retry(tx: &Tx, tasks: &[Task], own_fault: bool, delay: Duration) -> Result<()> {
+    let sql = "
+        UPDATE tasks
+        SET due_at = now() + make_interval(secs => $4), holder = NULL,
+            retries = retries + 1, failures = failures + $3::integer
+        WHERE id = ANY ($1) AND token::text = ANY ($2)";
+    let serials = column(tasks, |task| task.id.serial);
+    let tokens = column(tasks, |task| task.id.token.as_str());
+    tx.execute(sql, &[&serials, &tokens, &own_fault, &delay.as_secs_f64()])
+        .await?;
     Ok(())
 }
 
 /// Replaces a task by its parts, which hold back freshness just as it did.
-pub async fn split(tx: &Tx<'_>, task: &TaskId, parts: &[Packed]) -> Result<()> {
-    let (sizes, blobs) = columns(parts);
-    tx.execute(
-        "WITH whole AS (DELETE FROM tasks WHERE id = $1 AND token::text = $2 RETURNING *)
-         INSERT INTO tasks (incarnation, partition, first_offset, arrived_at, queued_at, retries, failures, size, batch)
-         SELECT incarnation, partition, first_offset, arrived_at, queued_at, retries, 1, unnest($3), unnest($4) FROM whole",
-        &[&task.serial, &task.token.as_str(), &sizes, &blobs],
-    )
-    .await?;
+pub async fn split(tx: &Tx, task: &TaskId, parts: &[NewTask]) -> Result<()> {
+    let sql = "
+        WITH whole AS (DELETE FROM tasks WHERE id = $1 AND token::text = $2 RETURNING *)
+        INSERT INTO tasks (incarnation, partition, first_offset, arrived_at, queued_at, retries, failures, size, batch)
+        SELECT incarnation, partition, first_offset, arrived_at, queued_at, retries, 1, unnest($3), unnest($4)
+        FROM whole";
+    let sizes = column(parts, |part| part.size);
+    let blobs = column(parts, |part| &part.blob[..]);
+    tx.execute(sql, &[&task.serial, &task.token.as_str(), &sizes, &blobs])
+        .await?;
     Ok(())
 }
 
 /// Ends these workers' leases, so that nobody has to wait them out.
-pub async fn release(tx: &Tx<'_>, holders: &[Holder]) -> Result<()> {
-    tx.execute(
-        "UPDATE tasks SET due_at = now(), holder = NULL
-         WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE holder = ANY ($1) FOR UPDATE SKIP LOCKED))",
-        &[&Vec::from_iter(holders.iter().map(|holder| holder.0))],
-    )
-    .await
-    .map(drop)
+pub async fn release(tx: &Tx, holders: &[Holder]) -> Result<()> {
+    let sql = "
+        UPDATE tasks SET due_at = now(), holder = NULL
+        WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE holder = ANY ($1) FOR UPDATE SKIP LOCKED))";
+    tx.execute(sql, &[&column(holders, |holder| holder.0)]).await?;
+    Ok(())
 }
 
+/// What waits in the queue.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {
     pub tasks: i64,
     /// Before compression.
     pub bytes: i64,
+    /// The age of the oldest task.
     pub oldest: Duration,
 }
 
 impl Backlog {
+    const FULL_TASKS: i64 = 10_000;
+    const FULL_BYTES: i64 = 256 << 20;
+
     /// While it is, readers pause and posts are refused.
     pub fn is_full(&self) -> bool {
-        self.tasks >= 10_000 || self.bytes >= 256 << 20
+        self.tasks >= Self::FULL_TASKS || self.bytes >= Self::FULL_BYTES
     }
 }
 
-pub async fn backlog(tx: &Tx<'_>) -> Result<Backlog> {
-    let row = tx
-        .one(
-            "SELECT count(*), coalesce(sum(size), 0), now(), coalesce(min(queued_at), now()) FROM tasks",
-            &[],
-        )
-        .await?;
+pub async fn backlog(tx: &Tx) -> Result<Backlog> {
+    let sql = "SELECT count(*), coalesce(sum(size), 0) bytes, now(), coalesce(min(queued_at), now()) oldest FROM tasks";
+    let row = tx.one(sql, &[]).await?;
+    let now: Time = row.get("now");
     Ok(Backlog {
-        tasks: row.get(0),
-        bytes: row.get(1),
-        oldest: row.get::<_, Time>(2).since(row.get(3)),
+        tasks: row.get("count"),
+        bytes: row.get("bytes"),
+        oldest: now.since(row.get("oldest")),
     })
 }

@@ -3,152 +3,122 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
-use super::database::{Access, Database, Epoch, Tx};
-use super::{Error, Result};
-
-/// A schema with more migrations than these is accepted, so that old and new pods can overlap.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_schema.sql")];
+use super::error::{Error, Result};
+use super::migrations::{self, SCHEMA_VERSION};
+use super::settings::Access;
+use super::tx::{Epoch, Tx};
+use crate::event::Rules;
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
 const RESTORE_GRACE: Duration = Duration::from_secs(3);
 
-pub async fn open(database: &Database) -> Result<Epoch> {
-    let mut tx = database.connection().await?;
-    tx.script(&format!(
-        r#"BEGIN ISOLATION LEVEL READ COMMITTED;
-           SET LOCAL search_path = "{0}";
-           SET LOCAL lock_timeout = '8s';
-           SET LOCAL idle_in_transaction_session_timeout = '5s';
-           SELECT pg_advisory_xact_lock(hashtextextended('cart-replica {0}', 0))"#,
-        database.schema
-    ))
-    .await?;
-    migrate(&mut tx, database).await?;
-    check_rules(&tx, database).await?;
-    let epoch = epoch(&tx).await?;
-    tx.commit().await?;
-    Ok(epoch)
+/// What this process expects of the schema, and what it last found.
+pub(super) struct Schema {
+    /// Each rule's name and value.
+    rules: Map<String, Value>,
+    access: Access,
+    epoch: Mutex<Option<Epoch>>,
+    /// Since when a schema that was once there has been missing.
+    missing_since: Mutex<Option<Instant>>,
 }
 
-async fn migrate(tx: &mut Tx<'_>, database: &Database) -> Result<()> {
-    let name = database.schema.as_str();
-    let found = tx
-        .one(
-            "SELECT current_setting('server_version_num')::integer,
-                    EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
-                    count(*) FILTER (WHERE relname = 'schema_version') > 0,
-                    count(*) FILTER (WHERE relkind = 'r') > 0,
-                    count(*) FILTER (WHERE relkind = 'r' AND NOT EXISTS
-                        (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)) > 0
-             FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-             WHERE nspname = $1
-               AND relname IN ('schema_version', 'replica', 'epoch', 'topics', 'positions', 'probes',
-                               'tasks', 'carts', 'feed', 'dead_letters')",
-            &[&name],
-        )
-        .await?;
-    let (server, exists, versioned, has_tables, lacks_keys): (i32, bool, bool, bool, bool) =
-        (found.get(0), found.get(1), found.get(2), found.get(3), found.get(4));
-    if server < 140_000 {
-        return Err(Error::Mismatch(
-            "`postgres.url` leads to a server older than PostgreSQL 14".to_owned(),
-        ));
-    }
-    if lacks_keys || versioned != has_tables {
-        return Err(Error::Unavailable(format!(
-            "schema {name} is being restored, or holds another program's tables"
-        )));
+impl Schema {
+    pub fn new(rules: &Rules, access: Access) -> Self {
+        Self {
+            rules: rules.record(),
+            access,
+            epoch: Mutex::default(),
+            missing_since: Mutex::default(),
+        }
     }
 
-    let version = if versioned {
-        tx.one("SELECT version FROM schema_version", &[])
-            .await?
-            .get::<_, i32>(0) as usize
-    } else {
-        0
-    };
-    if version >= MIGRATIONS.len() {
-        *database.missing_since.lock() = None;
-        return Ok(());
-    }
-    if database.access == Access::Tool {
-        return Err(Error::Mismatch(format!(
-            "`postgres.schema` is {name}, which no pod of this release has served"
-        )));
-    }
-    if database.vetted.lock().is_some()
-        && database.missing_since.lock().get_or_insert_with(Instant::now).elapsed() < RESTORE_GRACE
-    {
-        return Err(Error::Unavailable(format!("schema {name} has gone")));
+    /// The epoch in which it was last opened.
+    pub fn epoch(&self) -> Option<Epoch> {
+        *self.epoch.lock()
     }
 
-    tx.extend(Duration::from_secs(30));
-    // IF NOT EXISTS would need the right to create schemas even when there is nothing to create.
-    if !exists {
-        tx.script(&format!(r#"CREATE SCHEMA "{name}""#)).await?;
+    /// It is one transaction, so a pod with other rules migrates nothing.
+    pub async fn open(&self, mut tx: Tx) -> Result<()> {
+        let name = tx.schema();
+        let begin = format!(
+            r#"BEGIN ISOLATION LEVEL READ COMMITTED;
+               SET LOCAL search_path = "{name}";
+               SET LOCAL lock_timeout = '8s';
+               SET LOCAL idle_in_transaction_session_timeout = '5s';
+               SELECT pg_advisory_xact_lock(hashtextextended('cart-replica {name}', 0))"#
+        );
+        tx.script(&begin).await?;
+        let found = migrations::inspect(&tx).await?;
+        if found.version < SCHEMA_VERSION {
+            self.check_may_migrate(tx.schema())?;
+            migrations::apply(&mut tx, &found).await?;
+        }
+        *self.missing_since.lock() = None;
+        self.check_rules(&tx).await?;
+        let epoch = current_epoch(&tx).await?;
+        tx.commit().await?;
+        *self.epoch.lock() = Some(epoch);
+        Ok(())
     }
-    for migration in &MIGRATIONS[version..] {
-        tx.script(migration).await?;
+
+    fn check_may_migrate(&self, name: &str) -> Result<()> {
+        if self.access == Access::Tool {
+            let fault = format!("`postgres.schema` is {name}, which no pod of this release has served");
+            return Err(Error::Mismatch(fault));
+        }
+        if self.epoch().is_some() {
+            let missing_since = *self.missing_since.lock().get_or_insert_with(Instant::now);
+            if missing_since.elapsed() < RESTORE_GRACE {
+                return Err(Error::Unavailable(format!("schema {name} has gone")));
+            }
+        }
+        Ok(())
     }
-    // A view, so that emptying every table does not forget it.
-    tx.script(&format!(
-        "CREATE OR REPLACE VIEW schema_version AS SELECT {} AS version",
-        MIGRATIONS.len()
-    ))
-    .await?;
-    *database.missing_since.lock() = None;
-    Ok(())
+
+    /// The first pod records its rules, and all others must have the same.
+    async fn check_rules(&self, tx: &Tx) -> Result<()> {
+        if self.access == Access::Pod {
+            let sql = "
+                INSERT INTO replica SELECT left(md5(gen_random_uuid()::text), 12), $1
+                WHERE NOT EXISTS (SELECT FROM replica)";
+            let rules = Value::from(self.rules.clone()).to_string();
+            tx.execute(sql, &[&rules.as_str()]).await?;
+        }
+        let row = tx.one("SELECT rules FROM replica", &[]).await?;
+        let recorded = serde_json::from_str(row.get("rules"))
+            .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
+        let differences = differences(&self.rules, &recorded);
+        if differences.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Mismatch(format!(
+            "schema {} was filled under other rules: {}. To change the rules, give the new pods a new \
+             `postgres.schema`: it fills itself from the topic while the old pods keep serving. Carts that came by \
+             POST must be sent again, or carried over with `cart-replica export`.",
+            tx.schema(),
+            differences.join("; ")
+        )))
+    }
 }
 
-async fn check_rules(tx: &Tx<'_>, database: &Database) -> Result<()> {
-    let ours = database.rules.record();
-    if database.access == Access::Pod {
-        tx.execute(
-            "INSERT INTO replica SELECT left(md5(gen_random_uuid()::text), 12), $1 WHERE NOT EXISTS (SELECT FROM replica)",
-            &[&Value::from(ours.clone()).to_string().as_str()],
-        )
-        .await?;
-    }
-    let theirs: Map<String, Value> = serde_json::from_str(tx.one("SELECT rules FROM replica", &[]).await?.get(0))
-        .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
-
+fn differences(ours: &Map<String, Value>, recorded: &Map<String, Value>) -> Vec<String> {
     let show = |value: Option<&Value>| value.map_or("unset".to_owned(), Value::to_string);
-    let names: BTreeSet<_> = ours
-        .keys()
-        .chain(theirs.keys())
-        .filter(|&name| ours.get(name) != theirs.get(name))
-        .collect();
-    let differences: Vec<_> = names
-        .iter()
-        .map(|&name| {
-            format!(
-                "`{name}` is {} here and {} there",
-                show(ours.get(name)),
-                show(theirs.get(name))
-            )
-        })
-        .collect();
-    if differences.is_empty() {
-        return Ok(());
-    }
-    Err(Error::Mismatch(format!(
-        "schema {} was filled under other rules: {}. To change the rules, give the new pods a new `postgres.schema`: \
-         it fills itself from the topic while the old pods keep serving. Carts that came by POST must be sent again, \
-         or carried over with `cart-replica export`.",
-        database.schema,
-        differences.join("; ")
-    )))
+    let names: BTreeSet<&String> = ours.keys().chain(recorded.keys()).collect();
+    let difference = |name: &String| {
+        let here = ours.get(name);
+        let there = recorded.get(name);
+        (here != there).then(|| format!("`{name}` is {} here and {} there", show(here), show(there)))
+    };
+    names.into_iter().filter_map(difference).collect()
 }
 
-async fn epoch(tx: &Tx<'_>) -> Result<Epoch> {
-    if let Some(row) = tx
-        .query("SELECT id FROM epoch WHERE server = server()", &[])
-        .await?
-        .pop()
-    {
-        return Ok(Epoch(row.get(0)));
+/// Starts a new one if the last has ended.
+async fn current_epoch(tx: &Tx) -> Result<Epoch> {
+    if let Some(row) = tx.optional("SELECT id FROM epoch WHERE server = server()", &[]).await? {
+        return Ok(Epoch(row.get("id")));
     }
     // Feed rows from another server would be replayed once this one's transaction ids reached theirs.
     tx.script("DELETE FROM epoch; DELETE FROM feed").await?;

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use tokio_postgres::config::TargetSessionAttrs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SslMode {
+pub(super) enum SslMode {
     Disable,
     Allow,
     Prefer,
@@ -17,7 +17,7 @@ pub enum SslMode {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Roots {
+pub(super) enum Roots {
     /// `~/.postgresql/root.crt`, if it exists.
     Default,
     System,
@@ -51,7 +51,10 @@ impl FromStr for Url {
             .find('?')
             .map_or((rest, "?"), |at| rest.split_at(host_at + at));
 
-        let (mut mode, mut roots, mut certificate, mut key) = (None, Roots::Default, None, None);
+        let mut mode = None;
+        let mut roots = Roots::Default;
+        let mut certificate = None;
+        let mut key = None;
         let mut passed = Vec::new();
         for parameter in query[1..].split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, value) = parameter.split_once('=').ok_or(MALFORMED)?;
@@ -63,12 +66,7 @@ impl FromStr for Url {
                 ("sslcert", path) => certificate = Some(path.into()),
                 ("sslkey", path) => key = Some(path.into()),
                 ("gssencmode", "disable" | "prefer") => {}
-                _ if format!("postgres://user@host?{parameter}")
-                    .parse::<tokio_postgres::Config>()
-                    .is_ok() =>
-                {
-                    passed.push(parameter)
-                }
+                _ if driver_takes(parameter) => passed.push(parameter),
                 _ if query.contains('@') => return Err(MALFORMED.to_owned()),
                 _ => return Err(format!("its parameter `{name}` is unknown or has a wrong value")),
             }
@@ -99,6 +97,11 @@ impl FromStr for Url {
             key,
         })
     }
+}
+
+fn driver_takes(parameter: &str) -> bool {
+    let url = format!("postgres://user@host?{parameter}");
+    url.parse::<tokio_postgres::Config>().is_ok()
 }
 
 fn ssl_mode(name: &str) -> Result<SslMode, &'static str> {

@@ -119,7 +119,7 @@ fn answers_come_in_the_encoding_that_the_client_prefers() {
             "gzip" => {
                 _ = flate2::read::GzDecoder::new(&reply.body[..])
                     .read_to_end(&mut body)
-                    .unwrap()
+                    .unwrap();
             }
             "zstd" => body = zstd::decode_all(&reply.body[..]).unwrap(),
             _ => body = reply.body,

@@ -5,7 +5,8 @@ use std::process::Command;
 use cart_replica::event::{Record, Source};
 use cart_replica::time::Time;
 
-use crate::harness::{assert_mentions, decoder};
+use crate::harness::assert_mentions;
+use crate::model::decoder;
 use crate::support::kafka::Message;
 use crate::support::pod::{Finished, Replica};
 use crate::support::{ROOT, postgres};
@@ -60,7 +61,7 @@ fn recorded(name: &str) -> Vec<Message> {
 fn read(settings: &str, message: &Message) -> String {
     let record = Record::posted(0, message.value.clone().unwrap());
     match decoder(&format!("{FOREVER}{settings}")).decode(Source::Post, &record, Time::system()) {
-        Ok(event) => format!("{:?}", event.unwrap().state().unwrap().cart().unwrap()),
+        Ok(event) => event.unwrap().state().unwrap().cart().unwrap().json.to_string(),
         Err(refusal) => refusal.0,
     }
 }

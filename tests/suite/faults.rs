@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use cart_replica::metrics::ACTORS;
-use cart_replica::postgres::{Mode, store};
-use cart_replica::time::Time;
+use cart_replica::postgres::Mode;
 
 use crate::harness::load::Load;
 use crate::harness::rig::{Fault, Rig};
-use crate::harness::{assert_mentions, cart, database, message, posted, seconds, with};
+use crate::harness::{assert_mentions, cart, database, message, posted, seconds, with, write};
 use crate::support::kafka::{Topic, shared_brokers};
 use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
@@ -161,13 +160,11 @@ fn a_session_that_stalls_in_the_middle_of_a_message_is_ended() {
     let stalled = database(replica.set("POSTGRES__URL", &proxy.url_for(&server)));
     block_on(async {
         let tx = stalled.begin(Mode::Durable).await.unwrap();
-        store::write(&tx, vec![posted(0, &cart("c1", 9, "w1"))], Time(0))
-            .await
-            .unwrap();
+        write(&tx, posted(0, &cart("c1", 9, "w1"))).await.unwrap();
         proxy.go_silent_after(50_000);
         let large = with(cart("c2", 1, "w1"), &format!(r#""note":"{}""#, "x".repeat(1 << 20)));
         assert!(
-            tokio::time::timeout(seconds(1), store::write(&tx, vec![posted(1, &large)], Time(0)))
+            tokio::time::timeout(seconds(1), write(&tx, posted(1, &large)))
                 .await
                 .is_err()
         );

@@ -36,7 +36,15 @@ fn zero_staleness_reads_your_own_writes_on_any_pod() {
 fn the_as_of_time_moves_on_an_idle_topic_and_stops_when_any_stage_stops() {
     let replica = Replica::with_kafka(1, "cache.max_staleness = '2s'");
     let pod = replica.pod();
-    for (version, stage) in (1..).zip(["reader", "enqueuer", "worker", "writer", "refresher", "prober"]) {
+    for (version, stage) in (1..).zip([
+        "reader",
+        "enqueuer",
+        "worker",
+        "writer",
+        "refresher",
+        "cache_writer",
+        "prober",
+    ]) {
         let idle = Time::system();
         until("it moves by itself", || {
             pod.get(COUNT).having(200).is_ok_and(|reply| as_of(&reply) > idle)
@@ -170,8 +178,7 @@ fn a_pod_whose_clock_is_hours_off_gives_the_same_answers() {
 fn a_probe_from_before_postgres_s_clock_stepped_back_vouches_for_nothing() {
     let replica = Replica::with_kafka(1, "");
     let (pod, sql) = (replica.pod(), replica.sql());
-    let [reader, prober] = ["reader", "prober"].map(|actor| pod.sabotage(actor, "hang"));
-    until("the prober has stopped", || pod.metric("staleness_seconds") > 2.0);
+    let [reader, prober] = ["reader", "prober"].map(|actor| pod.hang(actor));
     sql.run("INSERT INTO probes SELECT incarnation, now() + interval '1 hour', '{0}' FROM topics");
     replica.topic().publish([message("c1", 1, "w1")]);
     pod.get(&format!("{COUNT}&max_staleness=0s")).having(503).unwrap();

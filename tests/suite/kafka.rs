@@ -166,7 +166,8 @@ fn a_rebalance_is_not_kept_waiting_behind_the_client_s_other_events() {
 
 #[test]
 fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_never_taken() {
-    let replica = Replica::with_kafka(1, "");
+    // Each seek throws away the fetch under way, so a fetch must be quicker than the tries below.
+    let replica = Replica::with_kafka(1, "kafka.properties.'fetch.wait.max.ms' = 1");
     replica
         .topic()
         .publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
@@ -180,13 +181,36 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
             .unwrap()
             .ok_or("unassigned")
     });
-    let mut partition = assignment.open(|| {});
+    let mut partition = cart_replica::kafka::Partition::open(assignment, || {});
     until("it seeks an expired offset", || partition.seek(1).unwrap());
-    until("the fetcher has stopped", || {
-        std::thread::sleep(seconds(1));
-        !partition.seek(1).unwrap()
-    });
+    until("the fetcher has stopped", || !partition.seek(1).unwrap());
     until("the member asks to join again", || {
         !partition.seek(4).unwrap() && member.poll().is_err()
     });
+}
+
+#[test]
+fn a_record_s_headers_stay_with_it_as_a_dead_letter_and_through_a_replay() {
+    let replica = Replica::with_kafka(1, "");
+    let headers = vec![
+        ("type", Some(b"cart".to_vec())),
+        ("type", None),
+        ("trace", Some(vec![0xff])),
+    ];
+    let with_headers = |message| Message {
+        headers: headers.clone(),
+        ..message
+    };
+    replica
+        .topic()
+        .publish([Message::new("c1", "{}"), message("c2", 1, "w1")].map(with_headers));
+    let pod = replica.pod();
+    replica.run(&["dead-letters", "replay", "--all"]).success();
+    assert_eq!(pod.carts_in("w1"), ["c2@1"]);
+    let wanted = serde_json::json!([
+        {"name": "type", "value": "cart"},
+        {"name": "type", "value": null},
+        {"name": "trace", "value": "\u{fffd}", "value_base64": "/w=="},
+    ]);
+    assert_eq!(replica.dead_letters()[0]["headers"], wanted);
 }

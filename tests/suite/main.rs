@@ -1,20 +1,19 @@
-//! Every test, in one binary. Those marked `ignore` take long, and `scripts/chaos` runs them.
+//! Every test that needs a server, in one binary. Each that is marked `ignore` names the script that runs it.
 
 mod harness;
+#[path = "../model/mod.rs"]
+mod model;
 #[path = "../support/mod.rs"]
 mod support;
 
 mod access;
 mod api;
-mod cache;
 mod chaos;
 mod commands;
 mod debezium;
 mod events;
 mod faults;
-mod formats;
 mod freshness;
-mod fuzzed;
 mod kafka;
 mod limits;
 mod long;

@@ -3,8 +3,8 @@
 use cart_replica::time::Time;
 use fastrand::Rng;
 
-use crate::harness::model::{SETTINGS, WAREHOUSES, history, listing, model};
 use crate::harness::{assert_mentions, cart, cart_at, deleted, seconds, with};
+use crate::model::{SETTINGS, WAREHOUSES, history, listing, model};
 use crate::support::kafka::Message;
 use crate::support::pod::{BINARY, Client, Replica, Reply};
 use crate::support::process::{Process, Signal};

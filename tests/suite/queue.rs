@@ -2,7 +2,7 @@
 
 use cart_replica::event::{Batch, Record, Source};
 use cart_replica::postgres::Mode;
-use cart_replica::postgres::queue::{self, Advance, Packed};
+use cart_replica::postgres::queue::{self, Advance, NewTask};
 
 use crate::harness::{assert_mentions, cart, database, message};
 use crate::support::kafka::Message;
@@ -163,7 +163,7 @@ fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_o
         partition,
         from,
         to: 30,
-        records: Some(Packed::from(&batch)),
+        records: Some(NewTask::from(&batch)),
     };
     let moved = block_on(async {
         let tx = database.begin(Mode::OneCall).await.unwrap();

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
-use cart_replica::postgres::{Database, Mode, Tx, feed, store, upkeep};
-use cart_replica::time::Time;
+use cart_replica::postgres::upkeep::{self, Collection};
+use cart_replica::postgres::{Database, Mode, Tx, feed};
 
-use crate::harness::{cart, database, posted, seconds};
+use crate::harness::{cart, database, posted, seconds, write};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
 use crate::support::{block_on, until_eq};
 
 /// A write that has not committed yet.
-fn begin_write<'a>(database: &'a Database, event: &str) -> Tx<'a> {
+fn begin_write(database: &Database, event: &str) -> Tx {
     block_on(async {
         let tx = database.begin(Mode::Durable).await.unwrap();
-        store::write(&tx, vec![posted(0, event)], Time(0)).await.unwrap();
+        write(&tx, posted(0, event)).await.unwrap();
         tx
     })
 }
@@ -110,10 +110,12 @@ fn the_collector_spares_a_cart_that_is_being_updated() {
     let update = begin_write(&database, &cart("revived", 2, "w1"));
     block_on(async {
         let tx = database.begin(Mode::Lazy).await.unwrap();
-        upkeep::collect_carts(&tx, Duration::ZERO, seconds(60), seconds(60))
-            .await
-            .unwrap()
-            .unwrap();
+        let collection = Collection {
+            every: Duration::ZERO,
+            retention: seconds(60),
+            window: seconds(60),
+        };
+        upkeep::collect_carts(&tx, collection).await.unwrap().unwrap();
         tx.commit().await.unwrap();
         update.commit().await.unwrap();
     });
@@ -129,14 +131,4 @@ fn the_collector_walks_a_large_store_in_steps() {
          SELECT n::text::bytea, now() - interval '1 day' * sign(n % 100), false, repeat('x', 1500)::bytea FROM generate_series(1, 20000) n",
     );
     until_eq(|| sql.number("SELECT count(*) FROM carts"), 200);
-}
-
-#[test]
-fn an_older_release_works_with_a_schema_that_a_newer_one_has_migrated() {
-    let replica = Replica::without_kafka("");
-    replica.pod().post(cart("c1", 1, "w1"));
-    replica
-        .sql()
-        .run("CREATE OR REPLACE VIEW schema_version AS SELECT 99 AS version; ALTER TABLE carts ADD later integer");
-    assert_eq!(replica.pod().carts_in("w1"), ["c1@1"]);
 }

@@ -87,7 +87,7 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
     let check_out = |name: &String| {
         _ = Reply::to(cart.request("POST", &format!("/carts/{name}/checkout")))
             .having(200)
-            .unwrap()
+            .unwrap();
     };
     let told = || {
         let printed = printing

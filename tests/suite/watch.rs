@@ -7,8 +7,9 @@ use cart_replica::time::Time;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::harness::sse::{Mirror, Stream};
+use crate::harness::sse::Stream;
 use crate::harness::{cart, cart_at, deleted, parse_time, seconds, with};
+use crate::model::Mirror;
 use crate::support::pod::{Pod, Replica};
 use crate::support::{until, until_eq};
 

@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication, TopicResult};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -93,6 +94,7 @@ pub struct Message {
     pub key: Option<Vec<u8>>,
     pub value: Option<Vec<u8>>,
     pub millis: Option<i64>,
+    pub headers: Vec<(&'static str, Option<Vec<u8>>)>,
 }
 
 impl Message {
@@ -231,12 +233,20 @@ impl Topic {
             key,
             value,
             millis,
+            headers,
         } = message;
+        let add = |all: OwnedHeaders, (key, value): &(&str, Option<Vec<u8>>)| {
+            all.insert(Header {
+                key,
+                value: value.as_ref(),
+            })
+        };
         let record = FutureRecord {
             partition: *partition,
             key: key.as_ref(),
             payload: value.as_ref(),
             timestamp: *millis,
+            headers: (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), add)),
             ..FutureRecord::to(&self.name)
         };
         let delivery = producer.send_result(record).map_err(|(error, _)| error).unwrap();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -16,18 +17,27 @@ use tempfile::TempDir;
 use super::kafka::{Topic, shared_brokers};
 use super::postgres::{Sql, shared_url};
 use super::process::Process;
-use super::{eventually, port, unique_name};
+use super::{eventually, port, unique_name, until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_cart-replica");
 
+/// Release 0.1.0, once `build_released` in scripts/lib.sh has built it.
+pub fn released_binary() -> PathBuf {
+    let path = Path::new(super::ROOT).join("target/released/bin/cart-replica");
+    assert!(path.exists(), "{} has not been built", path.display());
+    path
+}
+
 /// One of the programs in examples/, which `cargo test` builds beside the binary.
 pub fn example(name: &str) -> Command {
-    Command::new(std::path::Path::new(BINARY).with_file_name("examples").join(name))
+    Command::new(Path::new(BINARY).with_file_name("examples").join(name))
 }
 
 pub struct Replica {
     pub schema: String,
     pub topic: Option<Arc<Topic>>,
+    /// For processes started from now on.
+    pub binary: PathBuf,
     url: String,
     environment: BTreeMap<String, String>,
     folder: TempDir,
@@ -40,6 +50,7 @@ impl Replica {
         let mut replica = Self {
             schema: schema.clone(),
             topic: topic.clone(),
+            binary: BINARY.into(),
             url: url.to_owned(),
             environment: BTreeMap::new(),
             folder,
@@ -101,7 +112,7 @@ impl Replica {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(&self.binary);
         command
             .args(arguments)
             .arg("--config")
@@ -216,9 +227,16 @@ impl Deref for Pod {
 
 impl Pod {
     /// The file that makes an actor panic `once`, panic `always`, or `hang`.
-    pub fn sabotage(&self, actor: &str, how: &str) -> std::path::PathBuf {
+    pub fn sabotage(&self, actor: &str, how: &str) -> PathBuf {
         let file = self.sabotage.path().join(actor).with_extension(how);
         std::fs::write(&file, "").unwrap();
+        file
+    }
+
+    /// Returns once the actor hangs, with the file to remove for it to go on.
+    pub fn hang(&self, actor: &str) -> PathBuf {
+        let file = self.sabotage(actor, "hang");
+        until("the actor hangs", || file.metadata().unwrap().len() > 0);
         file
     }
 }

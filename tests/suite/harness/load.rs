@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use rdkafka::producer::Producer;
 use serde_json::Value;
 
-use super::model::WAREHOUSES;
-use super::sse::{Mirror, Stream};
+use super::sse::Stream;
 use super::{as_of, cart, deleted, seconds};
+use crate::model::{Mirror, WAREHOUSES};
 use crate::support::kafka::{Message, Topic};
 use crate::support::pod::{Client, Reply};
 use crate::support::{block_on, eventually, until};

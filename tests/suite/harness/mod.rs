@@ -1,61 +1,34 @@
-//! What several test files share: events, the model, and the rig that faults are injected into.
+//! What several test files share: shorthands, and the rig that faults are injected into.
 
 pub mod browser;
 pub mod load;
-pub mod model;
 pub mod rig;
 pub mod sse;
 
-use std::time::Duration;
-
-use cart_replica::event::{Decoder, Event, Record, Source};
-use cart_replica::postgres::{Access, Database};
+use cart_replica::event::{Event, Rules};
+use cart_replica::postgres::{self, Access, Database, Tx, store};
 use cart_replica::time::Time;
+use tokio::runtime::Handle;
 
+pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
 use crate::support::block_on;
 use crate::support::kafka::Message;
 use crate::support::pod::{Replica, Reply};
-
-pub const fn seconds(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
-
-pub fn cart_at(id: &str, version: i64, warehouse: &str, time: Time) -> String {
-    format!(r#"{{"cart_id":"{id}","version":{version},"updated_at":"{time}","warehouse_id":"{warehouse}"}}"#)
-}
-
-pub fn cart(id: &str, version: i64, warehouse: &str) -> String {
-    cart_at(id, version, warehouse, Time::system())
-}
-
-pub fn deleted(id: &str, version: i64) -> String {
-    format!(r#"{{"cart_id":"{id}","version":{version},"deleted":true}}"#)
-}
-
-/// Adds members to an object.
-pub fn with(object: String, members: &str) -> String {
-    format!("{},{members}}}", &object[..object.len() - 1])
-}
 
 pub fn message(id: &str, version: i64, warehouse: &str) -> Message {
     Message::new(id, cart(id, version, warehouse))
 }
 
-pub fn decoder(settings: &str) -> std::sync::Arc<Decoder> {
-    cart_replica::config::Config::parse(settings, []).unwrap().decoder
-}
-
-/// An event under the default rules, as if it had been posted.
-pub fn posted(offset: i64, json: &str) -> Event {
-    decoder("")
-        .decode(Source::Post, &Record::posted(offset, json.to_owned()), Time::system())
-        .unwrap()
-        .unwrap()
-}
-
 /// The product's own way into the replica's schema.
 pub fn database(replica: &Replica) -> Database {
-    block_on(async { replica.config().database(Access::Pod).unwrap() })
+    block_on(async { replica.config().database(Access::Pod, Handle::current()).unwrap() })
+}
+
+/// Writes an event to the store under the default rules, with no pod.
+pub async fn write(tx: &Tx, event: Event) -> postgres::Result<()> {
+    store::write(tx, &Rules::default(), vec![event], Time(0))
+        .await
+        .map(drop)
 }
 
 pub fn parse_time(text: &str) -> Time {

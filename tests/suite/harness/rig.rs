@@ -298,8 +298,7 @@ impl Rig {
         let others = || self.pods.iter().filter(|other| other.port != pod.port);
         eventually(|| {
             // With the other writers paused, whoever waits for the feed is the victim.
-            let pauses: Vec<_> = others().map(|other| other.sabotage("writer", "hang")).collect();
-            sleep(Duration::from_millis(100));
+            let pauses: Vec<_> = others().map(|other| other.hang("writer")).collect();
             sql.run("BEGIN; LOCK feed IN SHARE MODE");
             let caught = (0..40).any(|_| sql.run("SELECT pg_sleep(0.05)").len() == 1 && sql.number(blocked) == 1);
             if caught {

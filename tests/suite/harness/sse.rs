@@ -1,6 +1,5 @@
-//! A `/watch` stream, and the state that applying it gives.
+//! A `/watch` stream.
 
-use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Lines};
 use std::time::Duration;
 
@@ -24,7 +23,7 @@ impl Stream {
     }
 
     pub fn open(client: &Client, path: &str) -> Self {
-        Self::try_open(client, path, super::seconds(90)).unwrap()
+        Self::try_open(client, path, crate::model::seconds(90)).unwrap()
     }
 
     /// The next event that is not `progress`.
@@ -43,46 +42,5 @@ impl Iterator for Stream {
             name?.strip_prefix("event: ").unwrap().to_owned(),
             serde_json::from_str(data?.strip_prefix("data: ").unwrap()).unwrap(),
         ))
-    }
-}
-
-/// Carts by id, kept as a client would. It checks what a stream promises.
-#[derive(Default)]
-pub struct Mirror {
-    pub carts: BTreeMap<String, Value>,
-    versions: BTreeMap<String, i64>,
-}
-
-impl Mirror {
-    pub fn apply(&mut self, name: &str, data: Value) {
-        match name {
-            "snapshot" => {
-                for cart in data["carts"].as_array().unwrap() {
-                    assert!(
-                        !self.carts.contains_key(cart["cart_id"].as_str().unwrap()),
-                        "{cart} is in two groups"
-                    );
-                    self.apply("upsert", cart.clone());
-                }
-            }
-            "upsert" => {
-                let (id, version) = (
-                    data["cart_id"].as_str().unwrap().to_owned(),
-                    data["version"].as_i64().unwrap(),
-                );
-                assert!(
-                    self.versions.insert(id.clone(), version) <= Some(version),
-                    "{data} went back"
-                );
-                self.carts.insert(id, data);
-            }
-            "remove" => {
-                assert!(
-                    self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(),
-                    "{data} was never there"
-                )
-            }
-            _ => assert!(["progress", "synced"].contains(&name)),
-        }
     }
 }

@@ -1,0 +1,127 @@
+//! Everything that the actors say to one another, in the order of the pipeline.
+//!
+//! A *request* carries work, and its sender waits for the reply. A *notice* says what has happened,
+//! and only saves time: its receiver would have found out by itself at its next turn.
+
+use crate::cache::{Freshness, Loaded, Subject, View, Watch};
+use crate::event::{Changes, Event};
+use crate::postgres;
+use crate::postgres::dead_letters::Letter;
+use crate::postgres::queue::{Advance, NewTask, TaskId};
+use crate::runtime::Message;
+use crate::time::Time;
+
+macro_rules! notices {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl Message for $name {
+            type Reply = ();
+        }
+    )*};
+}
+
+notices! {
+    /// librdkafka → partitions: the consumer group has something to say.
+    GroupStirred;
+    /// librdkafka → reader: its partition has records.
+    RecordsArrived;
+    /// Enqueuer, refresher or worker → a worker: there are tasks that nobody has claimed.
+    TasksWaiting;
+    /// Writer or prober → refresher: there is a new feed row, or a new probe.
+    StoreChanged;
+    /// Prober → monitor: a position was made or moved.
+    PositionsChanged;
+    /// Monitor → partitions: there is a new observation.
+    Observed;
+    /// HTTP → prober and refresher: a client is waiting for a later as-of time.
+    ClientWaiting;
+    /// Pod → cache writer: it is shutting down, and watchers should move to another.
+    ShuttingDown;
+}
+
+/// Reader → enqueuer. The reply says whether the position was still the reader's.
+pub struct QueueRecords(pub Advance);
+
+impl Message for QueueRecords {
+    type Reply = postgres::Result<bool>;
+    const CAPACITY: usize = 64;
+}
+
+/// HTTP → enqueuer: one request's events. After a good reply, they are durable.
+pub struct QueuePost(pub Vec<NewTask>);
+
+impl Message for QueuePost {
+    type Reply = postgres::Result<()>;
+    const CAPACITY: usize = 1024;
+}
+
+/// What a worker made of one task.
+pub struct Decoded {
+    pub task: TaskId,
+    pub events: Vec<Event>,
+    pub letters: Vec<Letter>,
+    /// How many records were about no cart.
+    pub ignored: u64,
+    pub newest_event: Time,
+}
+
+impl Decoded {
+    pub fn nothing_of(task: TaskId) -> Self {
+        Self {
+            task,
+            events: Vec::new(),
+            letters: Vec::new(),
+            ignored: 0,
+            newest_event: Time(0),
+        }
+    }
+}
+
+/// Worker → writer. After a good reply, the tasks are gone and their events are in the store.
+pub struct Write {
+    pub tasks: Vec<Decoded>,
+    /// These have failed before, and must not drag others down with them.
+    pub alone: bool,
+}
+
+impl Message for Write {
+    type Reply = postgres::Result<()>;
+    const CAPACITY: usize = 4;
+}
+
+/// The cache writer has panicked since the last full load, so what the cache holds is unknown.
+#[derive(Debug, thiserror::Error)]
+#[error("the cache must be loaded again")]
+pub struct NeedsLoad;
+
+/// Refresher → cache writer: a full load, with its freshness if it has any.
+pub struct Replace(pub Loaded, pub Option<Freshness>);
+
+impl Message for Replace {
+    type Reply = ();
+}
+
+/// Refresher → cache writer: the next changes, in the order that the store made them.
+pub struct Apply(pub Changes);
+
+impl Message for Apply {
+    type Reply = Result<(), NeedsLoad>;
+}
+
+/// Refresher → cache writer: with the changes so far, the cache is this fresh.
+pub struct Vouch(pub Freshness);
+
+impl Message for Vouch {
+    type Reply = Result<(), NeedsLoad>;
+}
+
+/// HTTP → cache writer: a snapshot, and every change after it.
+pub struct OpenWatch(pub Subject);
+
+impl Message for OpenWatch {
+    type Reply = View<Watch>;
+    const CAPACITY: usize = 256;
+}

@@ -1,0 +1,107 @@
+//! Reading a packed cart.
+
+use std::sync::Arc;
+
+use triomphe::ThinArc;
+
+use super::runs::Runs;
+use super::template::{FURTHER, Template};
+use crate::event::{Cart, Decimal};
+use crate::time::Time;
+
+/// One shared allocation, which is never stored or sent:
+///
+/// ```text
+/// a run for the id, each key and each addend | each further value, against its sample | JSON length: u32
+/// ```
+///
+/// The length comes last, so that adding up a leaf's lengths fetches its carts from memory all at once.
+#[derive(Clone)]
+pub struct PackedCart(ThinArc<Head, u8>);
+
+struct Head {
+    updated_at: Time,
+    template: Arc<Template>,
+}
+
+impl PackedCart {
+    pub(super) fn new(updated_at: Time, template: Arc<Template>, bytes: &[u8]) -> Self {
+        Self(ThinArc::from_header_and_slice(Head { updated_at, template }, bytes))
+    }
+
+    fn template(&self) -> &Template {
+        &self.0.header.header.template
+    }
+
+    fn runs(&self) -> Runs<'_> {
+        Runs(&self.0.slice)
+    }
+
+    pub fn id(&self) -> &[u8] {
+        self.runs().next().unwrap_or_default()
+    }
+
+    pub fn updated_at(&self) -> Time {
+        self.0.header.header.updated_at
+    }
+
+    /// The cart's key in the index at this place of the rules.
+    pub fn key(&self, index: usize) -> Option<&[u8]> {
+        self.runs().nth(1 + index).filter(|key| !key.is_empty())
+    }
+
+    /// What it adds to each of the rules' sums.
+    pub fn addends(&self) -> impl Iterator<Item = Option<Decimal>> {
+        let template = self.template();
+        let texts = self.runs().skip(1 + template.keys).take(template.addends);
+        texts.map(Decimal::parse)
+    }
+
+    pub fn json_len(&self) -> usize {
+        let length = self.0.slice.last_chunk().expect("a cart ends with its length");
+        u32::from_le_bytes(*length) as usize
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        const FILLS: &str = "a cart fills its template";
+        let template = self.template();
+        let mut skeleton = Runs(&template.skeleton);
+        let mut samples = Runs(&template.samples);
+        let mut further = self.runs();
+        further.nth(template.keys + template.addends);
+        while let Some(text) = skeleton.next() {
+            out.extend_from_slice(text);
+            match skeleton.byte() {
+                Some(FURTHER) => {
+                    let sample = samples.next().expect(FILLS);
+                    let [shared, rest] = further.next_against(sample).expect(FILLS);
+                    out.extend_from_slice(shared);
+                    out.extend_from_slice(rest);
+                }
+                Some(nth) => out.extend_from_slice(self.runs().nth(nth.into()).expect(FILLS)),
+                None => {}
+            }
+        }
+    }
+
+    pub fn json(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(self.json_len());
+        self.write_json(&mut json);
+        json
+    }
+
+    /// The cart that was packed.
+    pub fn unpack(&self) -> Cart {
+        Cart {
+            updated_at: self.updated_at(),
+            json: String::from_utf8_lossy(&self.json()).into(),
+            id: String::from_utf8_lossy(self.id()).into(),
+        }
+    }
+
+    /// The bytes of its allocation.
+    pub fn size(&self) -> usize {
+        const COUNT_AND_LENGTH: usize = 2 * size_of::<usize>();
+        COUNT_AND_LENGTH + size_of::<Head>() + self.0.slice.len()
+    }
+}

@@ -1,0 +1,107 @@
+//! The cache as its readers have it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio::sync::watch;
+
+use super::carts::Carts;
+use super::freshness::Freshness;
+use super::group::{Index, Scope, Subject};
+use super::packed::{PackedCart, TemplateBytes};
+use crate::time::Time;
+
+/// What the writer and the readers share.
+pub(super) struct Published {
+    pub carts: Carts,
+    pub freshness: Option<Freshness>,
+    pub newest_event: Time,
+    pub template_bytes: TemplateBytes,
+}
+
+/// A part of one state of the cache, and that state's freshness.
+pub struct View<T> {
+    pub content: T,
+    /// `None` while the cache cannot vouch for any time.
+    pub freshness: Option<Freshness>,
+}
+
+/// Figures about the whole cache.
+pub struct Summary {
+    pub carts: usize,
+    /// An estimate of the memory that they take.
+    pub bytes: usize,
+    pub newest_event: Option<Time>,
+}
+
+/// A read-only handle. Each method holds the lock only while it finds and clones a pointer.
+///
+/// A view may still have carts that left the window since the writer last looked, so every read names a cutoff.
+#[derive(Clone)]
+pub struct Cache {
+    pub(super) published: Arc<RwLock<Published>>,
+    pub(super) refreshed: watch::Receiver<()>,
+    pub(super) window: Duration,
+}
+
+impl Cache {
+    /// The earliest `updated_at` that a read at `now` admits. `within` must be no wider than the window.
+    pub fn cutoff(&self, now: Time, within: Option<Duration>) -> Time {
+        now - within.unwrap_or(self.window)
+    }
+
+    fn view<T>(&self, take: impl FnOnce(&Carts) -> T) -> View<T> {
+        let published = self.published.read();
+        View {
+            content: take(&published.carts),
+            freshness: published.freshness.clone(),
+        }
+    }
+
+    pub fn cart(&self, id: &str, cutoff: Time) -> View<Option<PackedCart>> {
+        self.view(|carts| {
+            let cart = carts.by_id.get(id.as_bytes());
+            cart.filter(|cart| cart.updated_at() >= cutoff).cloned()
+        })
+    }
+
+    pub fn scope(&self, subject: &Subject) -> View<Scope> {
+        self.view(|carts| carts.scope(subject))
+    }
+
+    /// The index at this place of the rules.
+    pub fn index(&self, index: usize) -> Arc<Index> {
+        self.published.read().carts.index(index)
+    }
+
+    /// The carts with ids after `after`, up to and including `last`.
+    pub fn between(&self, after: &[u8], last: Option<&[u8]>) -> Vec<PackedCart> {
+        let by_id = self.published.read().carts.by_id.clone();
+        let is_inside = |cart: &&PackedCart| last.is_none_or(|last| cart.id() <= last);
+        by_id.after(after).take_while(is_inside).cloned().collect()
+    }
+
+    pub fn freshness(&self) -> Option<Freshness> {
+        self.published.read().freshness.clone()
+    }
+
+    /// The age of the as-of time, if there is one.
+    pub fn staleness(&self) -> Option<Duration> {
+        self.freshness().map(|freshness| freshness.age())
+    }
+
+    pub fn summary(&self) -> Summary {
+        let published = self.published.read();
+        Summary {
+            carts: published.carts.by_id.len(),
+            bytes: published.carts.bytes() + published.template_bytes.get(),
+            newest_event: Some(published.newest_event).filter(|&time| time > Time(0)),
+        }
+    }
+
+    /// Changes whenever the freshness may have.
+    pub fn refreshes(&self) -> watch::Receiver<()> {
+        self.refreshed.clone()
+    }
+}

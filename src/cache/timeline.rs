@@ -1,0 +1,326 @@
+//! A group's times and addends in the order of time, so that a count since any cutoff visits no cart.
+//!
+//! They lie in *pages*, each with its own sums. A count adds up the pages after the cutoff, and part of one more.
+
+use std::sync::Arc;
+
+use super::cutoffs::Cutoffs;
+use super::sorted::grow;
+use crate::event::Decimal;
+use crate::time::Time;
+use crate::wire::Sum;
+
+/// A page is split past this many marks. So many addends, each below 10^18, cannot overflow an `i128`.
+const MAX_PAGE: usize = 128;
+/// Two pages are joined when they have no more than this together.
+const JOINED_PAGE: usize = MAX_PAGE / 2;
+
+/// A number to add up, in 16 bytes: its units, and below them its scale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Addend(i128);
+
+impl Addend {
+    const SCALE_BITS: u32 = 5;
+
+    /// An absent number adds nothing.
+    fn new(number: Option<Decimal>) -> Self {
+        Self(number.map_or(0, |number| {
+            (number.units << Self::SCALE_BITS) | i128::from(number.scale)
+        }))
+    }
+
+    fn units(self) -> i128 {
+        self.0 >> Self::SCALE_BITS
+    }
+
+    fn scale(self) -> u8 {
+        self.0 as u8 % (1 << Self::SCALE_BITS)
+    }
+}
+
+/// All that a timeline knows of a cart. Carts with equal marks are not told apart.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    time: Time,
+    addends: Vec<Addend>,
+}
+
+impl Mark {
+    /// Each addend must be below 10^18.
+    pub fn new(time: Time, addends: impl Iterator<Item = Option<Decimal>>) -> Self {
+        Self {
+            time,
+            addends: addends.map(Addend::new).collect(),
+        }
+    }
+}
+
+/// What a count gives.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Totals {
+    pub count: usize,
+    /// In the order of the rules' sum fields.
+    pub sums: Vec<Sum>,
+    /// The cutoffs that give these same totals.
+    pub cutoffs: Cutoffs,
+}
+
+impl Totals {
+    pub fn zero(fields: usize) -> Self {
+        Self {
+            count: 0,
+            sums: vec![Sum::default(); fields],
+            cutoffs: Cutoffs::ANY,
+        }
+    }
+}
+
+/// At least one mark, in order.
+#[derive(Clone)]
+struct Page {
+    times: Vec<Time>,
+    /// Each mark's, one mark after another.
+    addends: Vec<Addend>,
+    /// One for each field.
+    sums: Box<[Sum]>,
+}
+
+impl Page {
+    fn new(times: Vec<Time>, addends: Vec<Addend>) -> Self {
+        let sums = vec![Sum::default(); addends.len() / times.len()].into();
+        let mut page = Self { times, addends, sums };
+        page.add_up();
+        page
+    }
+
+    fn len(&self) -> usize {
+        self.times.len()
+    }
+
+    fn fields(&self) -> usize {
+        self.sums.len()
+    }
+
+    fn comes_before(&self, at: usize, mark: &Mark) -> bool {
+        let addends = || self.addends[at * self.fields()..][..self.fields()].cmp(&mark.addends);
+        self.times[at].cmp(&mark.time).then_with(addends).is_lt()
+    }
+
+    /// The place of the first mark that does not come before this one.
+    fn place_of(&self, mark: &Mark) -> usize {
+        let first_as_late = self.times.partition_point(|&time| time < mark.time);
+        let later = (first_as_late..self.len()).find(|&at| !self.comes_before(at, mark));
+        later.unwrap_or(self.len())
+    }
+
+    /// The sum of one field, over the marks from `at` on.
+    fn sum_from(&self, at: usize, field: usize) -> Sum {
+        let mut units = 0;
+        let mut scale = 0;
+        for mark in self.addends[at * self.fields()..].chunks_exact(self.fields()) {
+            units += mark[field].units();
+            scale = scale.max(mark[field].scale());
+        }
+        Sum::new(units, scale)
+    }
+
+    fn add_up(&mut self) {
+        for field in 0..self.fields() {
+            self.sums[field] = self.sum_from(0, field);
+        }
+    }
+
+    fn insert(&mut self, mark: &Mark) {
+        let at = self.place_of(mark);
+        let first_addend = at * self.fields();
+        grow(&mut self.times, 1);
+        grow(&mut self.addends, mark.addends.len());
+        self.times.insert(at, mark.time);
+        self.addends
+            .splice(first_addend..first_addend, mark.addends.iter().copied());
+        self.add_up();
+    }
+
+    fn remove(&mut self, mark: &Mark) {
+        let at = self.place_of(mark);
+        let fields = self.fields();
+        self.times.remove(at);
+        self.addends.drain(at * fields..(at + 1) * fields);
+        // Carts keep moving to the latest page, and would leave their room behind in the others.
+        if self.times.capacity() > self.len() + self.len() / 4 {
+            self.shrink();
+        }
+        self.add_up();
+    }
+
+    fn shrink(&mut self) {
+        self.times = self.times.to_vec();
+        self.addends = self.addends.to_vec();
+    }
+
+    /// Returns the later half.
+    fn split(&mut self) -> Self {
+        let at = self.len() / 2;
+        let later = Self::new(self.times.split_off(at), self.addends.split_off(at * self.fields()));
+        self.shrink();
+        self.add_up();
+        later
+    }
+
+    fn joined(&self, later: &Self) -> Self {
+        let times = [&self.times[..], &later.times].concat();
+        let addends = [&self.addends[..], &later.addends].concat();
+        Self::new(times, addends)
+    }
+}
+
+/// Its copies share their pages until one of them changes a page.
+#[derive(Clone)]
+pub struct Timeline {
+    pages: Vec<Arc<Page>>,
+}
+
+impl Timeline {
+    /// The memory for one mark.
+    pub fn mark_bytes(fields: usize) -> usize {
+        size_of::<Time>() + fields * size_of::<Addend>()
+    }
+
+    pub fn new(mut marks: Vec<Mark>) -> Self {
+        marks.sort_unstable();
+        let page = |marks: &[Mark]| {
+            let times = marks.iter().map(|mark| mark.time).collect();
+            let addends: Vec<&[Addend]> = marks.iter().map(|mark| &mark.addends[..]).collect();
+            Arc::new(Page::new(times, addends.concat()))
+        };
+        Self {
+            pages: marks.chunks(MAX_PAGE).map(page).collect(),
+        }
+    }
+
+    /// The first page that does not end before the mark, or else the last.
+    fn page_for(&self, mark: &Mark) -> usize {
+        let all_but_last = &self.pages[..self.pages.len() - 1];
+        all_but_last.partition_point(|page| page.comes_before(page.len() - 1, mark))
+    }
+
+    pub fn insert(&mut self, mark: Mark) {
+        if self.pages.is_empty() {
+            *self = Self::new(vec![mark]);
+            return;
+        }
+        let number = self.page_for(&mark);
+        let page = Arc::make_mut(&mut self.pages[number]);
+        page.insert(&mark);
+        if page.len() > MAX_PAGE {
+            let later = page.split();
+            self.pages.insert(number + 1, Arc::new(later));
+        }
+    }
+
+    /// The mark must be there.
+    pub fn remove(&mut self, mark: &Mark) {
+        let number = self.page_for(mark);
+        if self.pages[number].len() == 1 {
+            self.pages.remove(number);
+            return;
+        }
+        Arc::make_mut(&mut self.pages[number]).remove(mark);
+        self.join_if_small(number);
+        self.join_if_small(number.saturating_sub(1));
+    }
+
+    /// Joins a page with the next.
+    fn join_if_small(&mut self, number: usize) {
+        if let [page, next, ..] = &self.pages[number..]
+            && page.len() + next.len() <= JOINED_PAGE
+        {
+            self.pages[number] = Arc::new(page.joined(next));
+            self.pages.remove(number + 1);
+        }
+    }
+
+    /// Of the marks at `cutoff` or later.
+    pub fn totals(&self, cutoff: Time, fields: usize) -> Totals {
+        let mut totals = Totals::zero(fields);
+        for page in self.pages.iter().rev() {
+            if totals.cutoffs.admit(cutoff, page.times[0]) {
+                totals.count += page.len();
+                for (total, &sum) in totals.sums.iter_mut().zip(&page.sums) {
+                    total.add(sum);
+                }
+                continue;
+            }
+            let first = page.times.partition_point(|&time| time < cutoff);
+            for &next_to_cutoff in page.times[first - 1..].iter().take(2) {
+                totals.cutoffs.admit(cutoff, next_to_cutoff);
+            }
+            totals.count += page.len() - first;
+            for (field, total) in totals.sums.iter_mut().enumerate() {
+                total.add(page.sum_from(first, field));
+            }
+            break;
+        }
+        totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    type Plain = (Time, Vec<Option<Decimal>>);
+
+    /// Few times and few numbers, so that equal marks run across pages.
+    fn plain(rng: &mut Rng, fields: usize) -> Plain {
+        let numbers = ["", "1", "-0.50", "2.125", "999999999999999999.999999999999999999"];
+        let time = Time(rng.i64(0..12));
+        let number = |_| Decimal::parse(rng.choice(numbers).unwrap().as_bytes());
+        (time, (0..fields).map(number).collect())
+    }
+
+    fn mark((time, numbers): &Plain) -> Mark {
+        Mark::new(*time, numbers.iter().copied())
+    }
+
+    fn by_walking(carts: &[Plain], cutoff: Time, fields: usize) -> Totals {
+        let mut totals = Totals::zero(fields);
+        for (time, numbers) in carts {
+            if totals.cutoffs.admit(cutoff, *time) {
+                totals.count += 1;
+                for (total, number) in totals.sums.iter_mut().zip(numbers) {
+                    total.add(number.map_or(Sum::default(), |number| Sum::new(number.units, number.scale)));
+                }
+            }
+        }
+        totals
+    }
+
+    #[test]
+    fn totals_since_any_cutoff_equal_a_walk_through_the_carts_as_they_come_and_go() {
+        for seed in 0..9 {
+            let rng = &mut Rng::with_seed(seed);
+            let fields = seed as usize % 3;
+            let mut carts: Vec<Plain> = (0..rng.usize(..300)).map(|_| plain(rng, fields)).collect();
+            let mut timeline = Timeline::new(carts.iter().map(mark).collect());
+            // It grows, and then drains.
+            for step in 0..2400 {
+                let removals_in_ten = if step < 1000 { 2 } else { 9 };
+                if rng.u8(..10) < removals_in_ten && !carts.is_empty() {
+                    timeline.remove(&mark(&carts.swap_remove(rng.usize(..carts.len()))));
+                } else {
+                    carts.push(plain(rng, fields));
+                    timeline.insert(mark(&carts[carts.len() - 1]));
+                }
+                let cutoff = Time(rng.i64(0..13));
+                assert_eq!(timeline.totals(cutoff, fields), by_walking(&carts, cutoff, fields));
+                assert!(
+                    timeline.pages.len() <= 2 + carts.len() * 4 / JOINED_PAGE,
+                    "pages stay few"
+                );
+            }
+        }
+    }
+}

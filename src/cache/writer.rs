@@ -1,0 +1,163 @@
+//! The one writer of a cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{RwLock, RwLockWriteGuard};
+use tokio::sync::watch;
+
+use super::carts::{Carts, Delta};
+use super::freshness::Freshness;
+use super::group::Subject;
+use super::loader::{Loaded, Loader};
+use super::packed::{PackedCart, Packer};
+use super::reader::{Cache, Published, View};
+use super::watch::{Watch, Watchers};
+use crate::event::{Change, Changes, Rules};
+use crate::time::Time;
+use crate::wire::{Names, Reason};
+
+/// The most changes that are made while readers wait for the lock.
+const CHANGES_IN_A_STEP: usize = 64;
+
+/// A change with its cart packed, so that readers do not wait for that.
+enum Prepared<'a> {
+    Upsert(PackedCart),
+    Remove(&'a str, Reason),
+}
+
+/// It cannot be cloned, so whoever has it makes every change, and watchers hear of them in order.
+pub struct Writer {
+    cache: Cache,
+    packer: Packer,
+    watchers: Watchers,
+    refreshed: watch::Sender<()>,
+}
+
+impl Writer {
+    /// Makes an empty cache.
+    pub fn new(rules: Arc<Rules>, names: Arc<Names>, window: Duration) -> Self {
+        let Loaded {
+            packer,
+            carts,
+            newest_event,
+        } = Loader::new(rules).finish();
+        let published = Published {
+            carts,
+            freshness: None,
+            newest_event,
+            template_bytes: packer.template_bytes.clone(),
+        };
+        let refreshed = watch::Sender::new(());
+        let cache = Cache {
+            published: Arc::new(RwLock::new(published)),
+            refreshed: refreshed.subscribe(),
+            window,
+        };
+        Self {
+            cache,
+            packer,
+            watchers: Watchers::new(names),
+            refreshed,
+        }
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// Applies changes in the order that the store made them. A state from before the window
+    /// removes the cart's earlier state, and is not held itself.
+    pub fn apply(&mut self, changes: &Changes, now: Time) {
+        let cutoff = self.cache.cutoff(now, None);
+        for step in changes.carts.chunks(CHANGES_IN_A_STEP) {
+            let prepared: Vec<Prepared> = step.iter().map(|change| self.prepare(change, cutoff)).collect();
+            self.change(|carts| {
+                let make = |change| match change {
+                    Prepared::Upsert(cart) => Some(carts.upsert(cart)),
+                    Prepared::Remove(id, reason) => carts.remove(id.as_bytes(), reason),
+                };
+                prepared.into_iter().filter_map(make).collect()
+            });
+        }
+        let mut published = self.cache.published.write();
+        published.newest_event = published.newest_event.max(changes.newest_event);
+    }
+
+    fn prepare<'a>(&mut self, change: &'a Change, cutoff: Time) -> Prepared<'a> {
+        match change {
+            Change::Remove(id, removal) => Prepared::Remove(id, Reason::from(*removal)),
+            Change::Upsert(cart) if cart.updated_at < cutoff => Prepared::Remove(&cart.id, Reason::Expired),
+            Change::Upsert(cart) => Prepared::Upsert(self.packer.pack(cart)),
+        }
+    }
+
+    /// Removes the carts that have left the window, which frees their memory and tells their watchers.
+    pub fn expire(&mut self, now: Time) {
+        let cutoff = self.cache.cutoff(now, None);
+        let mut leaf = 0;
+        while let Some(next) = self.next_leaf_to_expire(leaf, cutoff) {
+            leaf = next;
+            self.change(|carts| carts.expire_leaf(leaf, cutoff));
+        }
+    }
+
+    fn next_leaf_to_expire(&self, first: usize, cutoff: Time) -> Option<usize> {
+        let published = self.cache.published.read();
+        published.carts.by_id.next_leaf_older_than(first, cutoff)
+    }
+
+    fn change(&mut self, make: impl FnOnce(&mut Carts) -> Vec<Delta>) {
+        let mut published = self.cache.published.write();
+        // If `make` panics halfway, the cache is left vouching for nothing.
+        let freshness = published.freshness.take();
+        let deltas = make(&mut published.carts);
+        published.freshness = freshness;
+        // Readers that wait go first, or a long run of steps would keep them out.
+        RwLockWriteGuard::unlock_fair(published);
+        self.watchers.tell(&deltas);
+    }
+
+    /// Call it once the changes that `freshness` covers are applied. The cache never gets staler by it.
+    pub fn advance(&mut self, freshness: Freshness) {
+        let known = self.cache.freshness();
+        if known.is_none_or(|known| freshness.improves_on(&known)) {
+            self.cache.published.write().freshness = Some(freshness);
+            self.refreshed.send_replace(());
+        }
+    }
+
+    /// Swaps in a full load. Watchers start again, since it may hold older versions than they saw.
+    pub fn replace(&mut self, loaded: Loaded, freshness: Option<Freshness>) {
+        self.end_watches();
+        self.packer = loaded.packer;
+        let mut published = self.cache.published.write();
+        let old_carts = std::mem::replace(&mut published.carts, loaded.carts);
+        published.freshness = freshness;
+        published.newest_event = published.newest_event.max(loaded.newest_event);
+        published.template_bytes = self.packer.template_bytes.clone();
+        drop(published);
+        self.refreshed.send_replace(());
+        // Last, because freeing them takes a while.
+        drop(old_carts);
+    }
+
+    /// A snapshot of the carts that are active at `now`, followed by every later change to them.
+    pub fn watch(&mut self, subject: &Subject, now: Time) -> View<Watch> {
+        self.expire(now);
+        let View { content, freshness } = self.cache.scope(subject);
+        View {
+            content: self.watchers.add(subject, content),
+            freshness,
+        }
+    }
+
+    pub fn end_watches(&mut self) {
+        self.watchers.end_all();
+    }
+
+    /// Forgets the watches whose client has gone, and returns how many are left.
+    pub fn prune_watches(&mut self) -> usize {
+        self.watchers.prune()
+    }
+}

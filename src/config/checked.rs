@@ -1,0 +1,82 @@
+//! The settings, checked and ready to use.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+use super::check::{check_auth, check_http, check_kafka, check_postgres, check_rules, ensure};
+use super::error::Error;
+use super::sections::{Auth, Cache, Http, Log, Store, Written};
+use super::source;
+use crate::event::{Decoder, Rules};
+use crate::kafka;
+use crate::postgres::{self, Access, Database};
+
+pub struct Config {
+    pub http: Http,
+    pub auth: Auth,
+    /// `check` works without it.
+    postgres: Option<postgres::Settings>,
+    /// `None` if events come by POST alone.
+    pub kafka: Option<kafka::Settings>,
+    pub decoder: Arc<Decoder>,
+    pub cache: Cache,
+    pub store: Store,
+    pub log: Log,
+}
+
+impl Config {
+    /// Reads the file, if one is given, and the environment over it.
+    pub fn load(file: Option<&Path>) -> Result<Self, Error> {
+        let text = file.map(source::read).transpose()?.unwrap_or_default();
+        let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let environment = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value)));
+        Self::parse(&text, environment)
+    }
+
+    pub fn parse(toml: &str, environment: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
+        Self::check(source::parse(toml, environment)?)
+    }
+
+    fn check(written: Written) -> Result<Self, Error> {
+        check_http(&written.http, &written.auth)?;
+        check_auth(&written.auth)?;
+        let outlasts_window = written.store.retention >= written.cache.window;
+        ensure(outlasts_window, "store.retention", "it must be at least `cache.window`")?;
+
+        let mut rules = written.events;
+        if !written.indexes.is_empty() {
+            rules.indexes = written.indexes;
+        }
+        check_rules(&rules, &written.http.list_name)?;
+        let no_zone = |_| Error::new("events.timezone", "it must name a time zone, such as \"Europe/Moscow\"");
+        Ok(Self {
+            decoder: Arc::new(Decoder::new(rules).map_err(no_zone)?),
+            postgres: check_postgres(written.postgres)?,
+            kafka: check_kafka(written.kafka)?,
+            http: written.http,
+            auth: written.auth,
+            cache: written.cache,
+            store: written.store,
+            log: written.log,
+        })
+    }
+
+    pub fn rules(&self) -> &Rules {
+        self.decoder.rules()
+    }
+
+    pub fn topic(&self) -> Option<&str> {
+        self.kafka.as_ref().map(|kafka| kafka.topic.as_str())
+    }
+
+    /// `driver` is where the connections' I/O runs.
+    pub fn database(&self, access: Access, driver: Handle) -> Result<Database, Error> {
+        let Some(settings) = &self.postgres else {
+            let fault = "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL";
+            return Err(Error::new("postgres.url", fault));
+        };
+        Database::new(settings, self.rules(), access, driver).map_err(|error| Error::new("postgres.url", error))
+    }
+}

@@ -1,0 +1,12 @@
+//! A wrong setting.
+
+/// The message names the setting, and never shows a password or a token.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(super) String);
+
+impl Error {
+    pub fn new(setting: &str, fault: impl std::fmt::Display) -> Self {
+        Self(format!("setting `{setting}`: {fault}"))
+    }
+}

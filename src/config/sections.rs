@@ -1,0 +1,189 @@
+//! The settings as they are written: one type for each section, with its defaults.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use crate::event::{Field, Rules};
+use crate::kafka;
+use crate::time::parse_span;
+
+/// The settings as they were written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Written {
+    pub http: Http,
+    pub auth: Auth,
+    pub postgres: Postgres,
+    pub kafka: Kafka,
+    pub events: Rules,
+    pub indexes: BTreeMap<String, Field>,
+    pub cache: Cache,
+    pub store: Store,
+    pub log: Log,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Http {
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    pub list_name: String,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            listen: SocketAddr::from(([127, 0, 0, 1], 8080)),
+            list_name: "carts".to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Read,
+    Write,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub open: BTreeSet<Role>,
+}
+
+impl Auth {
+    /// With nothing set, the pod serves its own machine only.
+    pub fn is_local(&self) -> bool {
+        self.read.is_empty() && self.write.is_empty() && self.open.is_empty()
+    }
+
+    pub fn needs_token(&self, role: Role) -> bool {
+        !self.is_local() && !self.open.contains(&role)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Postgres {
+    pub url: Option<String>,
+    pub schema: String,
+    pub pool_size: usize,
+}
+
+impl Default for Postgres {
+    fn default() -> Self {
+        Self {
+            url: None,
+            schema: "cart_replica".to_owned(),
+            pool_size: 8,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Kafka {
+    pub brokers: Option<String>,
+    pub topic: String,
+    pub group_prefix: String,
+    pub start: kafka::Start,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Default for Kafka {
+    fn default() -> Self {
+        Self {
+            brokers: None,
+            topic: "carts".to_owned(),
+            group_prefix: "cart-replica".to_owned(),
+            start: kafka::Start::Retention,
+            properties: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    #[serde(deserialize_with = "duration")]
+    pub window: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub max_staleness: Duration,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self {
+            window: Duration::from_secs(2 * 3600),
+            max_staleness: Duration::from_secs(120),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    #[serde(deserialize_with = "duration")]
+    pub retention: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub gc_every: Duration,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self {
+            retention: Duration::from_secs(6 * 3600),
+            gc_every: Duration::from_secs(60),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+    let duration = String::deserialize(deserializer)
+        .ok()
+        .and_then(|text| parse_span(&text));
+    duration
+        .filter(|duration| !duration.is_zero() && *duration <= CENTURY)
+        .ok_or_else(|| {
+            de::Error::custom("it must be a length of time above zero, with its unit, such as \"90s\" or \"2h\"")
+        })
+}
+
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let address = String::deserialize(deserializer)?.replacen("localhost:", "127.0.0.1:", 1);
+    address
+        .parse()
+        .map_err(|_| de::Error::custom("it must be an IP address and a port, such as \"127.0.0.1:8080\""))
+}

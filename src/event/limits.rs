@@ -1,0 +1,11 @@
+//! What one event may be. `docs/events.md` states these for users.
+
+use std::time::Duration;
+
+pub const MAX_EVENT_BYTES: usize = 4 << 20;
+/// The most levels of objects and arrays.
+pub const MAX_DEPTH: usize = 64;
+/// The longest id or index key.
+pub const MAX_KEY_BYTES: usize = 512;
+/// How far ahead of the clock a cart's time may be.
+pub const MAX_AHEAD: Duration = Duration::from_secs(600);

@@ -1,0 +1,128 @@
+//! The three kinds of blob, and the earlier formats that each one reads.
+
+use super::format_1;
+use super::merge::{Changes, Entry};
+use super::record::Batch;
+use crate::blob::{Blob, BlobError};
+
+fn unknown(format: u8) -> BlobError {
+    BlobError::Damaged(format!("it cannot have format {format}"))
+}
+
+/// Tasks and dead letters.
+impl Blob for Batch {
+    const COMPRESSED: bool = true;
+
+    fn from_earlier(format: u8, body: &[u8]) -> Result<Self, BlobError> {
+        match format {
+            1 => format_1::read_batch(body),
+            _ => Err(unknown(format)),
+        }
+    }
+}
+
+impl Blob for Entry {
+    const COMPRESSED: bool = false;
+
+    fn from_earlier(format: u8, body: &[u8]) -> Result<Self, BlobError> {
+        match format {
+            1 => format_1::read_entry(body),
+            _ => Err(unknown(format)),
+        }
+    }
+}
+
+/// Feed rows. A migration empties the feed, so none has an earlier format.
+impl Blob for Changes {
+    const COMPRESSED: bool = true;
+
+    fn from_earlier(format: u8, _: &[u8]) -> Result<Self, BlobError> {
+        Err(unknown(format))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Header, Record, Source};
+    use crate::model::{cart_at, decoder, deleted, with};
+    use crate::time::Time;
+
+    const TIME: Time = Time(1_772_359_200_000_000_000);
+    const KAFKA: Source = Source::Kafka {
+        incarnation: 1_772_359_200_000,
+        partition: 3,
+    };
+
+    /// The files of a released format never change.
+    fn format_1(name: &str) -> Vec<u8> {
+        let root = env!("CARGO_MANIFEST_DIR");
+        std::fs::read(format!("{root}/tests/fixtures/format-1/{name}.bin")).unwrap()
+    }
+
+    fn state(status: &str) -> String {
+        let members = format!(r#""total":12.50,"status":"{status}""#);
+        with(cart_at("c1", 7, r"\u00e9", TIME), &members)
+    }
+
+    fn null() -> Record {
+        Record {
+            offset: 5,
+            time: Some(Time(1)),
+            key: Some("c1".into()),
+            ..Record::default()
+        }
+    }
+
+    #[test]
+    fn a_batch_in_format_1_opens() {
+        let batch = Batch::from_blob(&format_1("batch")).unwrap();
+        assert_eq!(batch.source, KAFKA);
+        assert_eq!(batch.records, [null(), Record::posted(6, state("active"))]);
+    }
+
+    #[test]
+    fn an_entry_in_format_1_opens_as_what_its_events_give_today() {
+        let decoder = decoder("events = { keep = [], sum = ['total'], filter.status = ['active'] }");
+        for (name, json) in [
+            ("active", state("active")),
+            ("filtered", state("paid")),
+            ("deleted", deleted("c1", 7)),
+        ] {
+            let mut entry = Entry::default();
+            for (source, record) in [(KAFKA, null()), (Source::Post, Record::posted(9, json))] {
+                entry.apply(&decoder.decode(source, &record, TIME).unwrap().unwrap().fact);
+            }
+            assert_eq!(Entry::from_blob(&format_1(name)).unwrap(), entry);
+            assert_eq!(Entry::from_blob(&entry.to_blob()).unwrap(), entry);
+        }
+    }
+
+    #[test]
+    fn an_entry_that_is_cut_short_anywhere_is_damaged() {
+        let blob = format_1("active");
+        for length in 0..blob.len() {
+            assert!(matches!(Entry::from_blob(&blob[..length]), Err(BlobError::Damaged(_))));
+        }
+    }
+
+    #[test]
+    fn a_batch_keeps_its_headers_and_one_from_a_later_release_is_not_called_damaged() {
+        let header = Header {
+            name: b"\xff"[..].into(),
+            value: None,
+        };
+        let record = Record {
+            headers: vec![header.clone(), header],
+            ..null()
+        };
+        let batch = Batch {
+            source: KAFKA,
+            records: vec![record],
+        };
+        let mut blob = batch.to_blob();
+        assert_eq!(Batch::from_blob(&blob).unwrap(), batch);
+        blob[0] += 1;
+        assert!(matches!(Batch::from_blob(&blob), Err(BlobError::Newer(3))));
+    }
+}

@@ -1,0 +1,8 @@
+//! `POST /events`: checks every event, then queues all of them or none.
+
+mod body;
+mod check;
+mod post;
+
+pub use post::Intake;
+pub(super) use post::post;

@@ -1,0 +1,100 @@
+//! The gate before every read: no answer comes from a state older than the client allows.
+
+use std::time::{Duration, Instant};
+
+use actix_web::http::header::HeaderName;
+
+use super::problem::Problem;
+use crate::actors::messages::ClientWaiting;
+use crate::cache::{Cache, Freshness};
+use crate::diagnosis::{Behind, Diagnoser};
+use crate::runtime::Mailbox;
+
+pub(super) const AS_OF: HeaderName = HeaderName::from_static("replica-as-of");
+
+/// How long a client that names its bound is kept waiting.
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(5);
+const REMIND_EVERY: Duration = Duration::from_millis(50);
+
+/// A request's demand: a state that was at most this old when the request arrived.
+#[derive(Clone, Copy)]
+pub(super) struct Demand {
+    pub arrived: Instant,
+    /// `None` is the pod's own bound.
+    pub max_staleness: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct Gate {
+    pub cache: Cache,
+    /// For requests that name no bound.
+    pub max_staleness: Duration,
+    /// The actors that can bring a later as-of time sooner.
+    pub can_hurry: Vec<Mailbox<ClientWaiting>>,
+    pub diagnoser: Diagnoser,
+    /// Whether a refusal may give an actor's error, which can name hosts and users. `/readyz` takes no token.
+    pub shows_errors: bool,
+}
+
+impl Gate {
+    fn bound(&self, demand: Demand) -> Duration {
+        demand.max_staleness.unwrap_or(self.max_staleness)
+    }
+
+    fn meets(&self, freshness: &Freshness, demand: Demand) -> bool {
+        freshness.age_at(demand.arrived) <= self.bound(demand)
+    }
+
+    /// If the client names its bound, waits a while for a state that meets it. Call `admit` next.
+    pub(super) async fn wait(&self, demand: Demand) {
+        let is_met = || {
+            self.cache
+                .freshness()
+                .is_some_and(|freshness| self.meets(&freshness, demand))
+        };
+        if demand.max_staleness.is_none() || is_met() {
+            return;
+        }
+        let mut refreshes = self.cache.refreshes();
+        let mut reminders = tokio::time::interval(REMIND_EVERY);
+        while !is_met() && demand.arrived.elapsed() < MAX_WAIT {
+            tokio::select! {
+                _ = reminders.tick() => self.hurry(),
+                Ok(()) = refreshes.changed() => {}
+            }
+        }
+    }
+
+    fn hurry(&self) {
+        for actor in &self.can_hurry {
+            actor.tell(ClientWaiting);
+        }
+    }
+
+    /// Lets a view's freshness through if it meets the demand.
+    pub(super) fn admit(&self, freshness: Option<Freshness>, demand: Demand) -> Result<Freshness, Problem> {
+        match freshness {
+            Some(freshness) if self.meets(&freshness, demand) => Ok(freshness),
+            other => Err(self.refusal(other, demand)),
+        }
+    }
+
+    /// The 503 for a state that does not meet the demand.
+    pub(super) fn refusal(&self, freshness: Option<Freshness>, demand: Demand) -> Problem {
+        let staleness = freshness.as_ref().map(Freshness::age);
+        let cause = match self.diagnoser.behind(staleness) {
+            Some(Behind { stage, why }) if self.shows_errors => {
+                format!("; the stage that is behind: {stage:?} ({why})")
+            }
+            Some(Behind { stage, .. }) => format!("; the stage that is behind: {stage:?}"),
+            None => String::new(),
+        };
+        let Some(freshness) = freshness else {
+            return Problem::unavailable(format!("the pod does not have the whole window yet{cause}"));
+        };
+        let age = freshness.age().as_secs_f64();
+        let bound = humantime::format_duration(self.bound(demand));
+        let detail = format!("the pod is stale: its state is {age:.1}s old, and max_staleness is {bound}{cause}");
+        Problem::unavailable(detail).with(AS_OF, freshness.as_of.to_string())
+    }
+}

@@ -1,0 +1,87 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix_web::HttpResponse;
+use actix_web::web::Data;
+use serde_json::json;
+
+use super::gate::{Demand, Gate};
+use super::params::Params;
+use super::problem::Problem;
+use crate::cache::{Answers, Cache};
+use crate::diagnosis::Readiness;
+use crate::metrics::Metrics;
+use crate::postgres::Database;
+use crate::runtime::Health;
+
+#[derive(Clone)]
+pub struct Probes {
+    pub health: Health,
+    pub readiness: Readiness,
+    pub gate: Gate,
+    pub metrics: Arc<Metrics>,
+    // These are only measured.
+    pub cache: Cache,
+    pub answers: Arc<Answers>,
+    pub database: Database,
+    pub started: Instant,
+}
+
+pub(super) async fn healthz(probes: Data<Probes>, _: Params) -> Result<HttpResponse, Problem> {
+    match probes.health.fault(Instant::now()) {
+        Some(fault) => Err(Problem::unavailable(fault)),
+        None => Ok(HttpResponse::Ok().json(json!({"status": "alive"}))),
+    }
+}
+
+pub(super) async fn readyz(probes: Data<Probes>, params: Params) -> Result<HttpResponse, Problem> {
+    if probes.readiness.is_draining() {
+        return Err(Problem::unavailable("the pod is shutting down"));
+    }
+    let freshness = probes.cache.freshness();
+    if !probes.readiness.is_ready() {
+        let own_bound = Demand {
+            max_staleness: None,
+            ..params.demand
+        };
+        return Err(probes.gate.refusal(freshness, own_bound));
+    }
+    if params.demand.max_staleness.is_some() {
+        probes.gate.admit(freshness, params.demand)?;
+    }
+    Ok(HttpResponse::Ok().json(json!({"status": "ready"})))
+}
+
+pub(super) async fn metrics(probes: Data<Probes>, _: Params) -> Result<HttpResponse, Problem> {
+    probes.set_gauges();
+    let text = probes.metrics.text().map_err(Problem::internal)?;
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; version=0.0.4; charset=utf-8")
+        .body(text))
+}
+
+impl Probes {
+    fn set_gauges(&self) {
+        let gauges = &self.metrics.scraped;
+        let staleness = self.cache.staleness().unwrap_or(self.started.elapsed());
+        gauges.ready.set(self.readiness.is_ready().into());
+        gauges.staleness.set(staleness.as_secs_f64());
+        gauges.max_staleness.set(self.gate.max_staleness.as_secs_f64());
+
+        let summary = self.cache.summary();
+        gauges
+            .last_event
+            .set(summary.newest_event.unwrap_or_default().seconds());
+        gauges.cache_entries.set(summary.carts as i64);
+        gauges.cache_bytes.set(summary.bytes as i64);
+        gauges.answer_cache_bytes.set(self.answers.bytes() as i64);
+
+        let pool = self.database.pool_status();
+        let busy = pool.size.saturating_sub(pool.available);
+        for (state, count) in [("busy", busy), ("idle", pool.available), ("awaited", pool.waiting)] {
+            gauges.pool_connections.with_label_values(&[state]).set(count as i64);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The status page, and the report that it polls.
+
+mod page;
+mod report;
+
+pub(super) use page::page;
+pub use report::Reporter;
+pub(super) use report::report;

@@ -1,0 +1,23 @@
+//! Which topic to read, and how to reach it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+/// Where to read a topic from when Postgres has no position for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    Retention,
+    Earliest,
+}
+
+/// `[kafka]`, checked. Its properties may hold passwords, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Settings {
+    pub brokers: String,
+    pub topic: String,
+    pub group_prefix: String,
+    pub start: Start,
+    pub properties: BTreeMap<String, String>,
+}

@@ -1,0 +1,76 @@
+//! Which version a schema has, and the scripts that bring it to this release's.
+
+use std::time::Duration;
+
+use super::error::{Error, Result};
+use super::tx::Tx;
+
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/0001_schema.sql"),
+    include_str!("../../migrations/0002_kept_documents.sql"),
+];
+const FUNCTIONS: &str = include_str!("../../migrations/functions.sql");
+
+/// A schema with a later version is used as it is, unless its `enter` fences this one off.
+pub(super) const SCHEMA_VERSION: usize = MIGRATIONS.len();
+
+const OLDEST_SERVER: i32 = 14_00_00;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What the database has under the schema's name.
+pub(super) struct Found {
+    exists: bool,
+    /// 0 if it has no tables yet.
+    pub version: usize,
+}
+
+pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
+    let name = tx.schema();
+    let sql = "
+        SELECT current_setting('server_version_num')::integer AS server,
+               EXISTS (SELECT FROM pg_namespace WHERE nspname = $1) AS exists,
+               count(*) FILTER (WHERE relname = 'schema_version') > 0 AS has_version,
+               count(*) FILTER (WHERE relkind = 'r') > 0 AS has_tables,
+               count(*) FILTER (WHERE relkind = 'r' AND NOT EXISTS
+                   (SELECT FROM pg_index WHERE indrelid = pg_class.oid AND indisprimary)) > 0 AS lacks_keys
+        FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        WHERE nspname = $1
+          AND relname IN ('schema_version', 'replica', 'epoch', 'topics', 'positions', 'probes',
+                          'tasks', 'carts', 'feed', 'dead_letters')";
+    let row = tx.one(sql, &[&name]).await?;
+    if row.get::<_, i32>("server") < OLDEST_SERVER {
+        let fault = "`postgres.url` leads to a server older than PostgreSQL 14";
+        return Err(Error::Mismatch(fault.to_owned()));
+    }
+    let has_version: bool = row.get("has_version");
+    let has_tables: bool = row.get("has_tables");
+    if row.get("lacks_keys") || has_version != has_tables {
+        let fault = format!("schema {name} is being restored, or holds another program's tables");
+        return Err(Error::Unavailable(fault));
+    }
+    let version: i32 = match has_version {
+        true => tx.one("SELECT version FROM schema_version", &[]).await?.get("version"),
+        false => 0,
+    };
+    Ok(Found {
+        exists: row.get("exists"),
+        version: version as usize,
+    })
+}
+
+/// Also ends the epoch, so that every pod passes through `enter` again and the feed is emptied.
+pub(super) async fn apply(tx: &mut Tx, found: &Found) -> Result<()> {
+    tx.extend(TIMEOUT);
+    // IF NOT EXISTS would need the right to create schemas even when there is nothing to create.
+    if !found.exists {
+        tx.script(&format!(r#"CREATE SCHEMA "{}""#, tx.schema())).await?;
+    }
+    for migration in &MIGRATIONS[found.version..] {
+        tx.script(migration).await?;
+    }
+    tx.script(FUNCTIONS).await?;
+    // A view, so that emptying every table does not forget it.
+    let record_version = format!("CREATE OR REPLACE VIEW schema_version AS SELECT {SCHEMA_VERSION} AS version");
+    tx.script(&record_version).await?;
+    tx.script("DELETE FROM epoch").await
+}

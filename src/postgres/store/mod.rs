@@ -1,0 +1,12 @@
+//! The store: one entry for each cart, written under the version guard.
+
+mod keys;
+mod read;
+mod rows;
+mod slice;
+mod write;
+
+pub use keys::{scan_group, scan_keys};
+pub use read::{entry, scan_active};
+pub use slice::{Slice, slice, slice_carts};
+pub use write::{write, write_canary};

@@ -1,0 +1,111 @@
+//! Rows of `carts`, and the one statement that writes them.
+
+use std::collections::HashSet;
+
+use super::keys::join_keys;
+use crate::blob::Blob;
+use crate::event::{Cart, Content, Entry, Event, Outcome, State};
+use crate::postgres::error::Result;
+use crate::postgres::param::{Param, column};
+use crate::postgres::tx::Tx;
+
+/// One cart's events, and what they make of an entry.
+pub(super) struct Merge<'a> {
+    /// At least one.
+    pub events: &'a [Event],
+    pub entry: Entry,
+    pub outcomes: Vec<Outcome>,
+    /// The index keys to record. `None` leaves the row those that it has.
+    pub keys: Option<Vec<u8>>,
+}
+
+impl<'a> Merge<'a> {
+    /// `has_keys`: the row that `entry` came from has index keys.
+    pub fn new(events: &'a [Event], mut entry: Entry, has_keys: bool) -> Self {
+        let outcomes = events.iter().map(|event| entry.apply(&event.fact)).collect();
+        let with_keys = events.iter().filter_map(|event| event.state().zip(event.keys.as_ref()));
+        let best = with_keys.max_by_key(|(state, _)| state.rank());
+        let keys = best.filter(|&(state, _)| !has_keys || !is_outranked(state, &entry));
+        Self {
+            events,
+            outcomes,
+            keys: keys.map(|(_, keys)| join_keys(keys)),
+            entry,
+        }
+    }
+
+    pub fn id(&self) -> &'a str {
+        &self.events[0].id
+    }
+
+    pub fn served(&self) -> Option<&Cart> {
+        self.entry.served().ok()
+    }
+
+    fn states(&self) -> impl Iterator<Item = &'a State> + use<'a> {
+        self.events.iter().filter_map(Event::state)
+    }
+}
+
+/// Whether the entry's winner has later keys than the state. A delete has none of its own.
+fn is_outranked(state: &State, entry: &Entry) -> bool {
+    let winner = entry.winner.as_ref();
+    winner.is_some_and(|winner| winner.content != Content::Deleted && winner.rank() > state.rank())
+}
+
+/// Which stored rows an upsert replaces.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replace {
+    /// Those that every one of the events beats, and where no null value is in play.
+    Beaten,
+    /// All: the entries have been merged with the stored ones, under their locks.
+    All,
+}
+
+/// Inserts or replaces the rows. Locks those that it leaves alone, and returns their ids.
+pub(super) async fn upsert<'a>(
+    tx: &Tx,
+    merges: &[&Merge<'a>],
+    key_fields: &[u8],
+    replace: Replace,
+) -> Result<Vec<&'a [u8]>> {
+    let sql = "
+        WITH written AS (
+            INSERT INTO carts AS stored
+                (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry, key_fields)
+            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
+                   greatest(unnest($6), now()), unnest($7), unnest($8), unnest($9), $10
+            ON CONFLICT (id) DO UPDATE
+            SET version = excluded.version, lowest_version = excluded.lowest_version,
+                active_at = excluded.active_at, digest = excluded.digest, entry = excluded.entry,
+                touched_at = greatest(excluded.touched_at, stored.touched_at), has_nulls = excluded.has_nulls,
+                keys = coalesce(excluded.keys, stored.keys),
+                key_fields = CASE WHEN excluded.keys IS NULL THEN stored.key_fields ELSE $10 END
+            WHERE $11
+               OR (excluded.lowest_version > stored.version AND NOT excluded.has_nulls AND NOT stored.has_nulls)
+            RETURNING id
+        )
+        SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(id), '{}') END AS only_these FROM written";
+
+    let version = |state: &State| state.version.0;
+    let ids = column(merges, |merge| merge.id().as_bytes());
+    let params: [&dyn Param; 11] = [
+        &ids,
+        &column(merges, |merge| merge.entry.winner.as_ref().map(version)),
+        &column(merges, |merge| merge.states().map(version).min()),
+        &column(merges, |merge| merge.served().map(|cart| cart.updated_at)),
+        &column(merges, |merge| merge.served().map(Cart::digest)),
+        &column(merges, |merge| merge.states().filter_map(State::updated_at).max()),
+        &column(merges, |merge| !merge.entry.nulls.is_empty()),
+        &column(merges, |merge| merge.keys.as_deref()),
+        &column(merges, |merge| merge.entry.to_blob()),
+        &key_fields,
+        &(replace == Replace::All),
+    ];
+    let row = tx.one(sql, &params).await?;
+    let Some(written) = row.get::<_, Option<Vec<&[u8]>>>("only_these") else {
+        return Ok(Vec::new());
+    };
+    let written: HashSet<&[u8]> = written.into_iter().collect();
+    Ok(ids.iter().copied().filter(|id| !written.contains(id)).collect())
+}

@@ -1,0 +1,114 @@
+//! Merges events into the store, and appends what that changed to the feed.
+//!
+//! A higher version replaces an entry whole, so one guarded upsert settles most carts. It also
+//! locks the others, in the order of their ids so that writers cannot deadlock. Those *contested*
+//! carts are then read, merged here, and written back.
+
+use super::keys::join_fields;
+use super::read::entry_in;
+use super::rows::{Merge, Replace, upsert};
+use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Place, Rules, Source, State, Version};
+use crate::postgres::error::Result;
+use crate::postgres::feed;
+use crate::postgres::tx::Tx;
+use crate::time::Time;
+
+/// A merge, and whether the caches need to hear of it.
+struct Written<'a> {
+    merge: Merge<'a>,
+    changes_cache: bool,
+}
+
+/// Returns each event's outcome. `rules` are those that the events were decoded under.
+pub async fn write(tx: &Tx, rules: &Rules, mut events: Vec<Event>, newest_event: Time) -> Result<Vec<Outcome>> {
+    if events.is_empty() {
+        return Ok(Vec::new());
+    }
+    events.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.place().cmp(&b.place())));
+    let as_if_new = |events| Written {
+        merge: Merge::new(events, Entry::default(), false),
+        changes_cache: true,
+    };
+    let mut carts: Vec<Written> = events.chunk_by(|a, b| a.id == b.id).map(as_if_new).collect();
+
+    let key_fields = join_fields(rules);
+    let merges: Vec<&Merge> = carts.iter().map(|cart| &cart.merge).collect();
+    let contested = upsert(tx, &merges, &key_fields, Replace::Beaten).await?;
+    if !contested.is_empty() {
+        merge_contested(tx, &mut carts, &contested, &key_fields).await?;
+    }
+
+    let changed = carts.iter().filter(|cart| cart.changes_cache);
+    let changes = changed.map(|cart| cart.merge.entry.change(cart.merge.id()));
+    append_to_feed(tx, changes.collect(), newest_event).await?;
+    Ok(carts.into_iter().flat_map(|cart| cart.merge.outcomes).collect())
+}
+
+/// `carts` are in the order of their ids, and the contested ones are locked.
+async fn merge_contested(tx: &Tx, carts: &mut [Written<'_>], contested: &[&[u8]], key_fields: &[u8]) -> Result<()> {
+    let sql = "SELECT id, entry, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)";
+    let mut to_write = Vec::new();
+    for row in tx.query(sql, &[&contested]).await? {
+        let id: &[u8] = row.get("id");
+        let has_keys: bool = row.get("has_keys");
+        let stored = entry_in(&row)?;
+        let at = carts.partition_point(|cart| cart.merge.id().as_bytes() < id);
+        let merge = Merge::new(carts[at].merge.events, stored.clone(), has_keys);
+
+        // A state that loses still counts for how long the entry must be remembered, and for `explain`.
+        let has_later_time = merge.outcomes.contains(&Outcome::Regressed);
+        let has_first_keys = !has_keys && merge.keys.is_some();
+        if merge.entry != stored || has_later_time || has_first_keys {
+            to_write.push(at);
+        }
+        carts[at] = Written {
+            changes_cache: merge.served() != stored.served().ok(),
+            merge,
+        };
+    }
+    if !to_write.is_empty() {
+        let merges: Vec<&Merge> = to_write.iter().map(|&at| &carts[at].merge).collect();
+        upsert(tx, &merges, key_fields, Replace::All).await?;
+    }
+    Ok(())
+}
+
+async fn append_to_feed(tx: &Tx, mut carts: Vec<Change>, newest_event: Time) -> Result<()> {
+    if carts.is_empty() {
+        return Ok(());
+    }
+    // Each is for another cart, so their order is free, and carts of one length compress better side by side.
+    carts.sort_by_key(|change| match change {
+        Change::Upsert(cart) => cart.json.len(),
+        Change::Remove(..) => 0,
+    });
+    feed::append(tx, &Changes { newest_event, carts }).await
+}
+
+/// Writes a made-up cart, for the caller to roll back. If even this is rejected, the fault is not in any task.
+pub async fn write_canary(tx: &Tx, rules: &Rules) -> Result<()> {
+    let id = format!("canary-{}", fastrand::u64(..));
+    let cart = Cart {
+        updated_at: Time::system(),
+        json: "{}".into(),
+        id: id.as_str().into(),
+    };
+    let state = State {
+        version: Version(1),
+        place: Place {
+            source: Source::Post,
+            offset: 0,
+        },
+        content: Content::Cart {
+            cart,
+            unkept: Vec::new(),
+        },
+    };
+    let event = Event {
+        id,
+        fact: Fact::State(state),
+        keys: Some(Vec::new()),
+    };
+    write(tx, rules, vec![event], Time(0)).await?;
+    Ok(())
+}

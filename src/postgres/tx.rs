@@ -1,0 +1,168 @@
+//! One transaction, bounded in time.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::Object;
+use futures_util::StreamExt;
+use tokio_postgres::{Client, Row};
+
+use super::error::{Error, Result};
+use super::param::{Param, typed};
+use super::pool::Pool;
+
+/// For a whole transaction. The server's own limits, set by `enter`, are shorter.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A scan moves its deadline after at most this many rows.
+const SCAN_ROWS: usize = 1024;
+
+/// An unbroken run of the database's history.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Epoch(pub i64);
+
+/// Dropping a transaction closes its connection, which rolls it back. A statement that timed out
+/// may still be running, and a server that refused one may have been demoted.
+pub struct Tx {
+    pool: Arc<Pool>,
+    connection: Option<Object>,
+    began: Instant,
+    deadline: Instant,
+    /// The epoch that the transaction must run in.
+    pub(super) epoch: Epoch,
+    /// There is no `BEGIN`, and so no search path either: one `call` is the whole transaction.
+    pub(super) is_one_call: bool,
+}
+
+impl Tx {
+    /// A connection on which nothing has begun yet.
+    pub(super) async fn checkout(pool: &Arc<Pool>) -> Result<Self> {
+        let connection = pool.checkout().await?;
+        let began = Instant::now();
+        Ok(Self {
+            pool: pool.clone(),
+            connection: Some(connection),
+            began,
+            deadline: began + TIMEOUT,
+            epoch: Epoch::default(),
+            is_one_call: false,
+        })
+    }
+
+    /// After an error, whether the transaction committed is unknown.
+    pub async fn commit(self) -> Result<()> {
+        self.end("COMMIT").await
+    }
+
+    pub async fn roll_back(self) -> Result<()> {
+        self.end("ROLLBACK").await
+    }
+
+    /// Runs a last statement, and returns the connection to the pool.
+    pub(super) async fn end(mut self, statement: &str) -> Result<()> {
+        if !self.is_one_call {
+            self.script(statement).await?;
+        }
+        self.connection = None;
+        Ok(())
+    }
+
+    /// A moment no later than the transaction's `now()`.
+    pub fn began(&self) -> Instant {
+        self.began
+    }
+
+    pub(super) fn schema(&self) -> &str {
+        &self.pool.schema
+    }
+
+    /// Moves the deadline to `timeout` from now.
+    pub(super) fn extend(&mut self, timeout: Duration) {
+        self.deadline = Instant::now() + timeout;
+    }
+
+    pub(super) fn client(&self) -> &Client {
+        assert!(!self.is_one_call, "only a call may run outside a transaction");
+        self.connection()
+    }
+
+    fn connection(&self) -> &Client {
+        self.connection
+            .as_ref()
+            .expect("a transaction has its connection until it ends")
+    }
+
+    /// Gives up on the work at the deadline.
+    pub(super) async fn bounded<T>(
+        &self,
+        work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
+    ) -> Result<T> {
+        let Ok(outcome) = tokio::time::timeout_at(self.deadline.into(), work).await else {
+            // The idle connections lead to the same silent server, and each would cost this wait again.
+            self.pool.close_all_idle();
+            return Err(Error::unavailable("no answer in time"));
+        };
+        Ok(outcome?)
+    }
+
+    pub(super) async fn script(&self, sql: &str) -> Result<()> {
+        self.bounded(self.client().batch_execute(sql)).await
+    }
+
+    pub(super) async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        self.bounded(self.client().query_typed(sql, &typed(params))).await
+    }
+
+    pub(super) async fn optional(&self, sql: &str, params: &[&dyn Param]) -> Result<Option<Row>> {
+        Ok(self.query(sql, params).await?.pop())
+    }
+
+    pub(super) async fn one(&self, sql: &str, params: &[&dyn Param]) -> Result<Row> {
+        let row = self.optional(sql, params).await?;
+        row.ok_or_else(|| Error::unavailable("the schema has lost a row"))
+    }
+
+    /// Returns how many rows the statement changed.
+    pub(super) async fn execute(&self, sql: &str, params: &[&dyn Param]) -> Result<u64> {
+        self.bounded(self.client().execute_typed(sql, &typed(params))).await
+    }
+
+    /// Calls one of the functions that take the schema's name and the epoch first.
+    pub(super) async fn call(&self, function: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
+        let schema = self.schema();
+        let params = typed(&[&[&schema as &dyn Param, &self.epoch.0], params].concat());
+        let places: Vec<String> = (1..=params.len()).map(|nth| format!("${nth}")).collect();
+        let sql = format!(r#"SELECT * FROM "{schema}".{function}({})"#, places.join(","));
+        self.bounded(self.connection().query_typed(&sql, &params)).await
+    }
+
+    /// Streams any number of rows. The deadline is for each row, not for all.
+    pub(super) async fn scan<E: From<Error>>(
+        &mut self,
+        sql: &str,
+        params: &[&dyn Param],
+        mut each: impl FnMut(Row) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.script("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+            .await?;
+        let rows = self.bounded(self.client().query_typed_raw(sql, typed(params))).await?;
+        let mut pages = pin!(rows.ready_chunks(SCAN_ROWS));
+        while let Some(page) = self.bounded(async { Ok(pages.next().await) }).await? {
+            for row in page {
+                each(row.map_err(Error::from)?)?;
+            }
+            // The next page is usually there already, and other actors share the caller's thread.
+            tokio::task::yield_now().await;
+            self.extend(TIMEOUT);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Tx {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            self.pool.discard(connection);
+        }
+    }
+}

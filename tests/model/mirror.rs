@@ -1,0 +1,46 @@
+//! The state that applying a `/watch` stream gives.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// Carts by id, kept as a client would. It checks what a stream promises.
+#[derive(Default)]
+pub struct Mirror {
+    pub carts: BTreeMap<String, Value>,
+    versions: BTreeMap<String, i64>,
+}
+
+impl Mirror {
+    pub fn apply(&mut self, name: &str, data: Value) {
+        match name {
+            "snapshot" => {
+                for cart in data["carts"].as_array().unwrap() {
+                    assert!(
+                        !self.carts.contains_key(cart["cart_id"].as_str().unwrap()),
+                        "{cart} is in two groups"
+                    );
+                    self.apply("upsert", cart.clone());
+                }
+            }
+            "upsert" => {
+                let (id, version) = (
+                    data["cart_id"].as_str().unwrap().to_owned(),
+                    data["version"].as_i64().unwrap(),
+                );
+                assert!(
+                    self.versions.insert(id.clone(), version) <= Some(version),
+                    "{data} went back"
+                );
+                self.carts.insert(id, data);
+            }
+            "remove" => {
+                assert!(
+                    self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(),
+                    "{data} was never there"
+                );
+            }
+            _ => assert!(["progress", "synced"].contains(&name)),
+        }
+    }
+}
