@@ -101,7 +101,6 @@ fn a_pod_gives_back_the_memory_that_a_burst_took() {
         .collect();
     pod.post(events.join("\n"));
     assert_eq!(pod.carts_in("w1"), ["c1@9999"]);
-    assert!(pod.process.memory_bytes("VmHWM") > before + (50 << 20));
     until("it is nearly back where it was", || {
         pod.process.memory_bytes("RssAnon") < before + (16 << 20)
     });

@@ -87,7 +87,7 @@ fn the_alerts_pass_their_cases_and_each_has_a_section_in_the_runbook() {
         assert!(
             cases.contains(alert) && runbook.contains(&format!("### {alert}\n")),
             "{alert}"
-        )
+        );
     });
 }
 
@@ -241,5 +241,18 @@ fn schemathesis_finds_the_server_true_to_its_openapi_document() {
         "--checks=all",
         "--exclude-checks=positive_data_acceptance",
     ]);
-    assert_mentions(&Finished::of(&mut command, b"").success(), &["Tested: 1"]);
+    let report = Finished::of(&mut command, b"").success();
+    let tested = report
+        .split_once("Tested: ")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap();
+    let routes = replica.run(&["check"]).success();
+    // It does not test the route that it took the document from.
+    let wanted = routes
+        .lines()
+        .filter(|route| !route.contains("/watch") && !route.contains("/openapi.json"));
+    assert_eq!(tested.parse(), Ok(wanted.count()), "{report}");
 }
