@@ -7,6 +7,7 @@ mod model;
 mod support;
 
 mod access;
+mod actors;
 mod api;
 mod chaos;
 mod commands;
