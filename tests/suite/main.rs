@@ -20,6 +20,7 @@ mod limits;
 mod long;
 mod merge;
 mod monitoring;
+mod neighbours;
 mod page;
 mod pipeline;
 mod queue;

@@ -1,0 +1,75 @@
+//! Heavy clients hold up no others. How long a light read then takes is for the benchmark to say.
+
+use std::io::Read;
+
+use crate::harness::{cart, with};
+use crate::support::pod::{Replica, Reply};
+use crate::support::{eventually, until};
+
+#[test]
+fn a_large_answer_is_one_state_however_slowly_it_is_read_while_writes_and_other_reads_go_on() {
+    const LARGE: &str = "/get/by-warehouse?warehouse_id=large";
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(5000));
+    // Far more than the sockets' buffers take.
+    let carts = |version| Vec::from_iter((1000..5000).map(|id| with(cart(&id.to_string(), version, "large"), &note)));
+    let body = |carts: &[String]| {
+        format!(
+            r#"{{"warehouse_id":"large","count":4000,"carts":[{}]}}"#,
+            carts.join(",")
+        )
+    };
+
+    let mut stalled = Vec::new();
+    for version in 1..=3 {
+        let carts = carts(version);
+        pod.post(carts.join("\n"));
+        pod.post(cart("small", version, "w1"));
+        assert_eq!(pod.carts_in("w1"), [format!("small@{version}")]);
+        for _ in 0..2 {
+            stalled.push((pod.request("GET", LARGE).send().unwrap(), body(&carts)));
+        }
+    }
+    let latest = stalled[5].1.clone();
+    for (response, wanted) in stalled {
+        assert_eq!(response.content_length(), Some(wanted.len() as u64));
+        assert!(response.text().unwrap() == wanted);
+    }
+
+    let zipped = Reply::to(pod.request("GET", LARGE).header("accept-encoding", "gzip, zstd"));
+    let mut unzipped = String::new();
+    let mut decoder = flate2::read::GzDecoder::new(&zipped.body[..]);
+    decoder.read_to_string(&mut unzipped).unwrap();
+    assert!(unzipped == latest);
+    let head = Reply::to(pod.request("HEAD", LARGE)).having(200).unwrap();
+    assert_eq!(head.header("content-length"), latest.len().to_string());
+}
+
+#[test]
+fn many_posts_that_wait_for_postgres_take_one_connection_and_starve_nothing() {
+    let replica = Replica::without_kafka("postgres.pool_size = 4");
+    let pod = replica.pod();
+    let sql = replica.sql();
+    // This stops every post, and nothing else.
+    sql.run("BEGIN; ALTER SEQUENCE posts CACHE 1");
+    let waiting = || sql.number("SELECT count(*) FROM pg_locks WHERE relation = 'posts'::regclass AND NOT granted");
+
+    std::thread::scope(|scope| {
+        for id in 0..40 {
+            let event = cart(&id.to_string(), 1, "w1");
+            let client = &pod.client;
+            scope.spawn(move || eventually(|| client.try_post(event.clone()).having(202)));
+        }
+        until("posts wait", || waiting() > 0);
+        let mut most_waiting = 0;
+        let mut statuses = Vec::new();
+        for _ in 0..20 {
+            statuses.push(pod.get("/count/by-warehouse?max_staleness=0s").status);
+            most_waiting = most_waiting.max(waiting());
+        }
+        sql.run("ROLLBACK");
+        assert_eq!((most_waiting, statuses), (1, vec![200; 20]));
+    });
+    assert_eq!(pod.carts_in("w1").len(), 40);
+}
