@@ -86,3 +86,14 @@ prepare_tests() {
   # These brokers are short-lived and lightly used, so the optimising compiler would only cost time.
   export KAFKA_OPTS=${KAFKA_OPTS:--XX:TieredStopAtLevel=1}
 }
+
+# Builds release 0.1.0 from the repository's history, into target/released/bin.
+build_released() {
+  local commit=7ce2723 folder=$root/target/released
+  [[ ! -x $folder/bin/cart-replica ]] || return 0
+  echo "Building release 0.1.0 into target/released" >&2
+  mkdir -p "$folder/source"
+  git -C "$root" archive "$commit" | tar -x -C "$folder/source"
+  cargo install --locked --path "$folder/source" --root "$folder" >&2
+  rm -rf "$folder/source"
+}

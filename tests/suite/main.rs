@@ -28,4 +28,5 @@ mod settings;
 mod store;
 mod story;
 mod tls;
+mod upgrade;
 mod watch;
