@@ -24,7 +24,7 @@ pub fn start(replica: &Replica, pods: usize) -> (Vec<Pod>, f64) {
 }
 
 /// Its resident bytes, once the allocator has had time to give back what starting up took.
-fn resting_memory(stage: &Stage, pod: &Pod) -> f64 {
+pub fn resting_memory(stage: &Stage, pod: &Pod) -> f64 {
     std::thread::sleep(stage.plan.beat * 4);
     pod.process.memory_bytes("VmRSS") as f64
 }

@@ -86,7 +86,7 @@ pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: D
             connection
                 .socket
                 .write_all(&requests[rng.usize(..requests.len())])
-                .unwrap()
+                .unwrap();
         };
         connections.iter_mut().for_each(&mut send);
         let (began, mut answers) = (Instant::now(), 0);
@@ -140,4 +140,38 @@ pub fn mean_latency<const N: usize>(ports: [u16; N], requests: &[Vec<u8>], durat
         }
     });
     means
+}
+
+pub struct Crowd {
+    pub light_p90_millis: f64,
+    pub heavy_a_second: f64,
+}
+
+/// Twelve clients send the heavy request back to back, and one sends the light one 10 ms after each answer.
+pub fn beside_heavy_readers(port: u16, heavy: &[u8], light: &[u8], duration: Duration) -> Crowd {
+    const HEAVY_CLIENTS: usize = 12;
+    const LIGHT_PAUSE: Duration = Duration::from_millis(10);
+    let began = Instant::now();
+    let waits = |request: &[u8], pause| {
+        let mut connection = Connection::to(port);
+        let mut waits = Vec::new();
+        while waits.is_empty() || began.elapsed() < duration {
+            std::thread::sleep(pause);
+            let sent = Instant::now();
+            connection.socket.write_all(request).unwrap();
+            connection.receive(Framing::Http);
+            waits.push(sent.elapsed());
+        }
+        waits
+    };
+    std::thread::scope(|scope| {
+        let heavy_clients = [(); HEAVY_CLIENTS].map(|()| scope.spawn(|| waits(heavy, Duration::ZERO).len()));
+        let mut light_waits = waits(light, LIGHT_PAUSE);
+        light_waits.sort();
+        let heavy_reads: usize = heavy_clients.into_iter().map(|client| client.join().unwrap()).sum();
+        Crowd {
+            light_p90_millis: light_waits[light_waits.len() * 9 / 10].as_secs_f64() * 1e3,
+            heavy_a_second: heavy_reads as f64 / began.elapsed().as_secs_f64(),
+        }
+    })
 }

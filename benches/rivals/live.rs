@@ -20,7 +20,7 @@ use crate::support::proxy::Proxy;
 use crate::support::until;
 
 /// Runs `work` while events are published. Each carries the time at which it was due, so a stall counts.
-fn while_arriving<T>(shop: &mut Shop, per_second: u32, work: impl FnOnce() -> T) -> T {
+pub fn while_arriving<T>(shop: &mut Shop, per_second: u32, work: impl FnOnce() -> T) -> T {
     let (producer, done) = (
         shop.topic.producer(&[("compression.type", "lz4")]),
         AtomicBool::new(false),
@@ -51,7 +51,7 @@ fn while_arriving<T>(shop: &mut Shop, per_second: u32, work: impl FnOnce() -> T)
     })
 }
 
-fn wait_for_balance(pods: &[Pod]) {
+pub fn wait_for_balance(pods: &[Pod]) {
     let shares = || pods.iter().map(|pod| pod.metric("assigned_partitions") as usize);
     until("the partitions are shared out", || {
         shares().sum::<usize>() == 6 && shares().all(|share| share <= 6_usize.div_ceil(pods.len()))

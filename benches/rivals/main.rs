@@ -12,6 +12,7 @@ mod live;
 mod machine;
 mod old_design;
 mod reads;
+mod release;
 mod report;
 mod stage;
 mod workload;
@@ -30,6 +31,7 @@ enum Part {
     Live,
     Old,
     Large,
+    Release,
 }
 
 #[derive(Parser)]
@@ -107,6 +109,9 @@ fn main() {
     drop(shop);
     if wanted(Part::Large) {
         backlog::one_pod(&stage, &stage.shop(10), " at 10×", figures);
+    }
+    if wanted(Part::Release) {
+        release::measure(&stage, figures);
     }
     if only.is_empty() {
         report::write(figures, plan, publish);

@@ -168,7 +168,7 @@ pub fn play(role: &str, port: u16, upstream: &str) {
                 reload(upstream, &recent).await;
             }
         }
-    })
+    });
 }
 
 fn start(role: &str, upstream: &str) -> (Process, Client) {

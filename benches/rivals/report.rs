@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::figures::{Figures, short};
 use crate::machine;
+use crate::release::BUILDS;
 use crate::stage::Plan;
 use crate::support::ROOT;
 
@@ -117,6 +118,21 @@ fn chart(figures: &Figures, title: &str, names: &[&str]) -> Result<String, std::
     Ok(svg + "</svg>\n")
 }
 
+fn beside_the_release(figures: &Figures) -> Result<String, std::fmt::Error> {
+    let [now, release] = BUILDS;
+    let mut text = format!("\n| Beside the last release | Now | In {release} | Ratio |\n| --- | --- | --- | --- |\n");
+    for ours in figures.all() {
+        let Some(name) = ours.name.strip_suffix(&format!(", {now}")) else {
+            continue;
+        };
+        let theirs = figures.get(&format!("{name}, {release}"));
+        let [new, old] = [ours, theirs].map(|figure| format!("{} {}", short(figure.median()), figure.unit));
+        let ratio = short(ours.median() / theirs.median());
+        writeln!(text, "| {name} | {new} | {old} | {ratio}× |")?;
+    }
+    Ok(text)
+}
+
 fn tables(figures: &Figures, plan: Plan) -> Result<String, std::fmt::Error> {
     let mut text = format!(
         "Measured on {}. Each figure is the median of {} runs.\n\n",
@@ -139,8 +155,14 @@ fn tables(figures: &Figures, plan: Plan) -> Result<String, std::fmt::Error> {
     CHARTS
         .iter()
         .try_for_each(|(file, title, _)| write!(text, "\n![{title}](img/{file}.svg)\n"))?;
+    text += &beside_the_release(figures)?;
     text += "\n| Figure | Median | Spread |\n| --- | --- | --- |\n";
-    for figure in figures.all() {
+    let is_beside_the_release = |name: &str| BUILDS.iter().any(|build| name.ends_with(&format!(", {build}")));
+    for figure in figures
+        .all()
+        .iter()
+        .filter(|figure| !is_beside_the_release(&figure.name))
+    {
         writeln!(
             text,
             "| {} | {} {} | {} |",

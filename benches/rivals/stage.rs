@@ -76,7 +76,11 @@ impl Stage {
     }
 
     pub fn shop(&self, scale: usize) -> Shop {
-        let workload = Workload::new(self.plan.carts * scale, self.plan.warehouses * scale);
+        self.shop_of(self.plan.carts * scale, self.plan.warehouses * scale)
+    }
+
+    pub fn shop_of(&self, carts: usize, warehouses: usize) -> Shop {
+        let workload = Workload::new(carts, warehouses);
         let topic = Arc::new(Topic::new(&self.broker.address(), 6));
         let (producer, mut bytes) = (topic.producer(&[("compression.type", "lz4"), ("linger.ms", "50")]), 0);
         let mut messages = workload.backlog().map(|(_, cart)| cart.message()).peekable();
