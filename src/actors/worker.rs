@@ -12,7 +12,7 @@ use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
 use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
 use crate::postgres::{Database, Error, Mode, Result, Tx, store};
-use crate::runtime::{Job, Mailbox, Pause, Pool, Receive};
+use crate::runtime::{Delivery, Job, Mailbox, Pause, Pool, Receive};
 use crate::time::{Clock, Time};
 
 /// Long, since the refresher tells a worker as soon as it sees a task waiting.
@@ -33,9 +33,15 @@ pub struct State {
     /// False until a turn has gone well: after an error or a panic, tasks may still be leased to this worker.
     holds_nothing: bool,
     has_backlog: bool,
+    /// Held until the next turn, so that the notices go to other workers while this one backs off.
+    notice: Option<Delivery<TasksWaiting>>,
 }
 
-impl Receive<TasksWaiting> for Worker {}
+impl Receive<TasksWaiting> for Worker {
+    fn receive(&mut self, state: &mut State, delivery: Delivery<TasksWaiting>) {
+        state.notice = Some(delivery);
+    }
+}
 
 impl Worker {
     async fn release_leases(&self) -> Result<()> {
@@ -170,6 +176,7 @@ impl Job for Worker {
     type State = State;
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        state.notice = None;
         let until_claim = Phase::CLAIM.due_in(self.clock.now());
         let is_just_after_beat = until_claim < Phase::CLAIM.0;
         if is_just_after_beat && !state.has_backlog {
