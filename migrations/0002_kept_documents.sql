@@ -20,4 +20,6 @@ ALTER TABLE carts ALTER key_fields DROP DEFAULT;
 -- The fenced pods will not finish what they have leased.
 UPDATE tasks SET due_at = now(), holder = NULL WHERE holder IS NOT NULL;
 
-DROP FUNCTION IF EXISTS enter(text, boolean), advance, follow;
+-- Each now takes the version that its caller knows.
+DROP FUNCTION IF EXISTS enter(text, boolean), expect(text, bigint), claim(text, bigint, bigint),
+    advance(text, bigint, bigint[], integer[], bigint[], bigint[], integer[], bytea[]), follow(text, bigint, text, text);

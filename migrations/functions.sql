@@ -43,11 +43,11 @@ BEGIN
 END $$;
 
 -- `advance`, `claim` and `follow` may each be a whole transaction, which saves two round trips.
--- So they are told their schema and the epoch that the caller knows, and start with this. A caller
--- that knows the epoch has passed the fence in `enter`, since every migration ends the epoch.
-CREATE OR REPLACE FUNCTION expect(schema_name text, known_epoch bigint) RETURNS void LANGUAGE plpgsql AS $$
+-- So they are told their schema, and the version and the epoch that the caller knows, and start with this.
+CREATE OR REPLACE FUNCTION expect(schema_name text, known_version integer, known_epoch bigint)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF enter(schema_name, false, known_version => NULL) IS DISTINCT FROM known_epoch THEN
+    IF enter(schema_name, false, known_version) IS DISTINCT FROM known_epoch THEN
         RAISE 'the database was restarted, restored, migrated or emptied'
             USING ERRCODE = 'object_not_in_prerequisite_state';
     END IF;
@@ -55,12 +55,13 @@ END $$;
 
 -- For each partition, moves the position and queues the batch, or does neither if the position is
 -- not the old one. Returns the places in the arrays of those that moved.
-CREATE OR REPLACE FUNCTION advance(schema_name text, known_epoch bigint, incarnations bigint[], partitions integer[],
+CREATE OR REPLACE FUNCTION advance(schema_name text, known_version integer, known_epoch bigint,
+                                   incarnations bigint[], partitions integer[],
                                    old_offsets bigint[], new_offsets bigint[], sizes integer[], batches bytea[],
                                    OUT moved integer[]) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('search_path', quote_ident(schema_name), true);
-    PERFORM expect(schema_name, known_epoch);
+    PERFORM expect(schema_name, known_version, known_epoch);
     moved := '{}';
     FOR nth IN 1 .. cardinality(partitions) LOOP
         UPDATE positions SET next_offset = new_offsets[nth]
@@ -74,7 +75,7 @@ BEGIN
 END $$;
 
 -- Leases the oldest due tasks, or by itself one that has failed before. `more` says that others are due.
-CREATE OR REPLACE FUNCTION claim(schema_name text, known_epoch bigint, claimant bigint)
+CREATE OR REPLACE FUNCTION claim(schema_name text, known_version integer, known_epoch bigint, claimant bigint)
 RETURNS TABLE (id bigint, token text, arrived_at timestamptz, retries integer, failures integer,
                batch bytea, base_offset bigint, more boolean) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
@@ -83,7 +84,7 @@ DECLARE
     max_bytes CONSTANT integer := 2.5 * 1024 * 1024;
 BEGIN
     PERFORM set_config('search_path', quote_ident(schema_name), true);
-    PERFORM expect(schema_name, known_epoch);
+    PERFORM expect(schema_name, known_version, known_epoch);
     RETURN QUERY
     WITH due AS MATERIALIZED (
         -- One more than may be picked, to learn whether there are more.
@@ -137,7 +138,7 @@ END $$;
 
 -- The feed rows that this snapshot sees and `seen` did not, oldest first, and the store's state in
 -- the same snapshot. `changes` is null if a full load would be the lighter way to catch up.
-CREATE OR REPLACE FUNCTION follow(schema_name text, known_epoch bigint, topic text, seen text,
+CREATE OR REPLACE FUNCTION follow(schema_name text, known_version integer, known_epoch bigint, topic text, seen text,
                                   OUT snapshot text, OUT trims bigint, OUT now timestamptz, OUT as_of timestamptz,
                                   OUT work_waits boolean, OUT changes bytea[]) LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -148,7 +149,7 @@ DECLARE
     running xid8[] := ARRAY(SELECT pg_snapshot_xip(seen::pg_snapshot));
 BEGIN
     PERFORM set_config('search_path', quote_ident(schema_name), true);
-    PERFORM expect(schema_name, known_epoch);
+    PERFORM expect(schema_name, known_version, known_epoch);
     -- The function is STABLE, so all that follows sees the snapshot of the statement that called it.
     snapshot := pg_current_snapshot();
     trims := (SELECT epoch.trims FROM epoch);

@@ -7,11 +7,10 @@ use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::error::SqlState;
 
 use super::error::{Error, Result};
-use super::migrations::SCHEMA_VERSION;
 use super::pool::Pool;
 use super::schema::Schema;
 use super::settings::{Access, Settings};
-use super::tx::{Epoch, Tx};
+use super::tx::{Epoch, SCHEMA_VERSION, Tx};
 use crate::event::Rules;
 
 /// What calling `enter` gives in a schema that is absent, half restored, or not yet migrated.

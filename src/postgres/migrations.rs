@@ -3,16 +3,13 @@
 use std::time::Duration;
 
 use super::error::{Error, Result};
-use super::tx::Tx;
+use super::tx::{SCHEMA_VERSION, Tx};
 
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; SCHEMA_VERSION as usize] = [
     include_str!("../../migrations/0001_schema.sql"),
     include_str!("../../migrations/0002_kept_documents.sql"),
 ];
 const FUNCTIONS: &str = include_str!("../../migrations/functions.sql");
-
-/// A schema with a later version is used as it is, unless its `enter` fences this one off.
-pub(super) const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
 const OLDEST_SERVER: i32 = 14_00_00;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Found {
     exists: bool,
     /// 0 if it has no tables yet.
-    pub version: usize,
+    pub version: i32,
 }
 
 pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
@@ -54,18 +51,20 @@ pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
     };
     Ok(Found {
         exists: row.get("exists"),
-        version: version as usize,
+        version,
     })
 }
 
-/// Also ends the epoch, so that every pod passes through `enter` again and the feed is emptied.
+/// Also ends the epoch, which empties the feed of rows in an earlier format.
 pub(super) async fn apply(tx: &mut Tx, found: &Found) -> Result<()> {
     tx.extend(TIMEOUT);
+    // The running pods queue up behind a lock that is waited for.
+    tx.script("SET LOCAL lock_timeout = '1s'").await?;
     // IF NOT EXISTS would need the right to create schemas even when there is nothing to create.
     if !found.exists {
         tx.script(&format!(r#"CREATE SCHEMA "{}""#, tx.schema())).await?;
     }
-    for migration in &MIGRATIONS[found.version..] {
+    for migration in &MIGRATIONS[found.version as usize..] {
         tx.script(migration).await?;
     }
     tx.script(FUNCTIONS).await?;

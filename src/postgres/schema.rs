@@ -7,13 +7,16 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
-use super::migrations::{self, SCHEMA_VERSION};
+use super::migrations;
 use super::settings::Access;
-use super::tx::{Epoch, Tx};
+use super::tx::{Epoch, SCHEMA_VERSION, Tx};
 use crate::event::Rules;
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
 const RESTORE_GRACE: Duration = Duration::from_secs(3);
+
+/// Trying to migrate holds up the running pods, so while that keeps failing they get this long between tries.
+const BETWEEN_MIGRATIONS: Duration = Duration::from_secs(5);
 
 /// What this process expects of the schema, and what it last found.
 pub(super) struct Schema {
@@ -23,6 +26,8 @@ pub(super) struct Schema {
     epoch: Mutex<Option<Epoch>>,
     /// Since when a schema that was once there has been missing.
     missing_since: Mutex<Option<Instant>>,
+    /// When a migration began that has not succeeded.
+    migration_tried: Mutex<Option<Instant>>,
 }
 
 impl Schema {
@@ -32,6 +37,7 @@ impl Schema {
             access,
             epoch: Mutex::default(),
             missing_since: Mutex::default(),
+            migration_tried: Mutex::default(),
         }
     }
 
@@ -54,9 +60,13 @@ impl Schema {
         let found = migrations::inspect(&tx).await?;
         if found.version < SCHEMA_VERSION {
             self.check_may_migrate(tx.schema())?;
+            if found.version > 0 {
+                self.pace_migrations(tx.schema())?;
+            }
             migrations::apply(&mut tx, &found).await?;
         }
         *self.missing_since.lock() = None;
+        *self.migration_tried.lock() = None;
         self.check_rules(&tx).await?;
         let epoch = current_epoch(&tx).await?;
         tx.commit().await?;
@@ -75,6 +85,16 @@ impl Schema {
                 return Err(Error::Unavailable(format!("schema {name} has gone")));
             }
         }
+        Ok(())
+    }
+
+    fn pace_migrations(&self, name: &str) -> Result<()> {
+        let mut tried = self.migration_tried.lock();
+        if tried.is_some_and(|tried| tried.elapsed() < BETWEEN_MIGRATIONS) {
+            let fault = format!("schema {name} is not migrated yet; a dump, an export or a load may be in the way");
+            return Err(Error::Unavailable(fault));
+        }
+        *tried = Some(Instant::now());
         Ok(())
     }
 

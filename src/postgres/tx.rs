@@ -17,6 +17,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A scan moves its deadline after at most this many rows.
 const SCAN_ROWS: usize = 1024;
 
+/// The number of migrations. A schema with more is used as it is, unless its `enter` fences this release off.
+pub(super) const SCHEMA_VERSION: i32 = 2;
+
 /// An unbroken run of the database's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Epoch(pub i64);
@@ -127,10 +130,11 @@ impl Tx {
         self.bounded(self.client().execute_typed(sql, &typed(params))).await
     }
 
-    /// Calls one of the functions that take the schema's name and the epoch first.
+    /// Calls one of the functions that first take the schema's name, its version and the epoch.
     pub(super) async fn call(&self, function: &str, params: &[&dyn Param]) -> Result<Vec<Row>> {
         let schema = self.schema();
-        let params = typed(&[&[&schema as &dyn Param, &self.epoch.0], params].concat());
+        let first: [&dyn Param; 3] = [&schema, &SCHEMA_VERSION, &self.epoch.0];
+        let params = typed(&[&first, params].concat());
         let places: Vec<String> = (1..=params.len()).map(|nth| format!("${nth}")).collect();
         let sql = format!(r#"SELECT * FROM "{schema}".{function}({})"#, places.join(","));
         self.bounded(self.connection().query_typed(&sql, &params)).await

@@ -214,14 +214,22 @@ fn the_migration_waits_for_the_release_s_transactions_and_then_refuses_all_its_c
         "BEGIN; {enter}; SET LOCAL idle_in_transaction_session_timeout = 0"
     ));
     let pod = replica.launch();
-    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND objid = hashtext(current_schema())::oid";
-    until_eq(|| old_pod.number(waiting), 1);
+    until("the new pod has given up once", || {
+        pod.process.output().contains("lock timeout")
+    });
+    // Meanwhile the release's other transactions go on.
+    replica.sql().run(&enter);
+    assert_eq!(old_pod.number("SELECT version FROM schema_version"), 1);
     old_pod.run("COMMIT");
     pod.wait_until_ready();
 
     let errors = calls.map(|call| old_pod.try_run(&call).unwrap_err().as_db_error().unwrap().clone());
     // The release blames a task only for the classes 22, 23, 54 and P0.
-    assert!(errors.iter().all(|error| error.code().code() == "55000"));
+    assert!(
+        errors
+            .iter()
+            .all(|error| ["55", "42"].contains(&&error.code().code()[..2]))
+    );
     assert_mentions(errors[0].message(), &["later release", "upgrade"]);
 }
 
