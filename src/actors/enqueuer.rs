@@ -1,5 +1,5 @@
 //! Puts the pod's records and posted events in the queue. Whatever arrives while one commit is
-//! under way shares the next, so any number of senders take one connection.
+//! under way shares the next, so any number of readers take one connection, and any number of posts another.
 
 use std::time::Duration;
 
@@ -38,7 +38,33 @@ impl Receive<QueuePost> for Enqueuer {
     }
 }
 
+/// A failure goes to the senders, and also to those still waiting: in an outage, each would wait
+/// out a deadline of its own.
 impl Enqueuer {
+    async fn serve_records(&self, pending: &mut Pending<QueueRecords>) {
+        let Some((batch, replies)) = pending.take_batch(|batch, _| batch.len() < MAX_ADVANCES) else {
+            return;
+        };
+        match self.queue_records(batch).await {
+            Ok(moved) => replies.send_each(moved.into_iter().map(Ok)),
+            Err(error) => {
+                pending.take_replies().send_all(Err(error.clone()));
+                replies.send_all(Err(error));
+            }
+        }
+    }
+
+    async fn serve_posts(&self, pending: &mut Pending<QueuePost>) {
+        let Some((batch, replies)) = pending.take_batch(post_joins) else {
+            return;
+        };
+        let outcome = self.queue_posts(batch).await;
+        if outcome.is_err() {
+            pending.take_replies().send_all(outcome.clone());
+        }
+        replies.send_all(outcome);
+    }
+
     /// A crash may lose this commit, but then it loses the new positions too.
     async fn queue_records(&self, batch: Vec<QueueRecords>) -> Result<Vec<bool>> {
         let advances: Vec<Advance> = batch.into_iter().map(|QueueRecords(advance)| advance).collect();
@@ -69,25 +95,12 @@ impl Job for Enqueuer {
     const NAME: &str = "enqueuer";
     type State = State;
 
-    /// One batch of each kind, so that neither starves the other. A failure goes to the senders, and
-    /// also to those still waiting: in an outage, each would wait out a deadline of its own.
+    /// One batch of each kind, side by side.
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
-        if let Some((batch, replies)) = state.records.take_batch(|batch, _| batch.len() < MAX_ADVANCES) {
-            match self.queue_records(batch).await {
-                Ok(moved) => replies.send_each(moved.into_iter().map(Ok)),
-                Err(error) => {
-                    state.records.take_replies().send_all(Err(error.clone()));
-                    replies.send_all(Err(error));
-                }
-            }
-        }
-        if let Some((batch, replies)) = state.posts.take_batch(post_joins) {
-            let outcome = self.queue_posts(batch).await;
-            if outcome.is_err() {
-                state.posts.take_replies().send_all(outcome.clone());
-            }
-            replies.send_all(outcome);
-        }
+        tokio::join!(
+            self.serve_records(&mut state.records),
+            self.serve_posts(&mut state.posts)
+        );
         let is_idle = state.records.is_empty() && state.posts.is_empty();
         Ok(if is_idle { IDLE } else { Pause::NONE })
     }
