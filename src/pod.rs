@@ -9,7 +9,7 @@ mod running;
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix::{Arbiter, ArbiterHandle};
 use anyhow::Context;
@@ -39,6 +39,7 @@ const ANSWER_BYTES: usize = 64 << 20;
 const MIN_WORKERS: usize = 2;
 const MAX_WORKERS: usize = 4;
 const MAX_RENDERING_THREADS: usize = 4;
+const MAX_WAIT_FOR_RENDERING: Duration = Duration::from_secs(10);
 
 /// Returns at once. Until Postgres and Kafka answer, the actors retry and the pod is not ready.
 pub fn start(config: Config) -> anyhow::Result<Pod> {
@@ -294,7 +295,7 @@ impl Stock {
         };
         let answers = Arc::new(Answers::new(self.names.clone(), ANSWER_BYTES));
         // Half of the cores are left to the light requests.
-        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS));
+        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS), MAX_WAIT_FOR_RENDERING);
         Api {
             config: self.config.clone(),
             durations: self.metrics.http_duration.clone(),

@@ -354,16 +354,23 @@ fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
 }
 
 #[test]
-fn an_answer_past_the_bound_pushes_out_no_other_and_is_shared_while_it_is_read() {
+fn the_last_answer_past_the_bound_is_kept_beside_the_others_and_pushes_out_none() {
     let mut bench = Bench::new("");
     let note = format!(r#""note":"{}""#, "x".repeat(3 << 20));
     bench.upsert([0, 1, 2].map(|id| with(bench.cart(id, 1, "large"), &note)));
     bench.upsert([bench.cart("c1", 1, "small")]);
-    bench.answer(&list("small"));
-    let being_read = bench.answer(&list("large"));
-    assert!(Arc::ptr_eq(&being_read, &bench.find(&list("large")).unwrap()));
-    drop(being_read);
-    assert!(bench.find(&list("large")).is_none() && bench.find(&list("small")).is_some());
+    let questions = [
+        list("small"),
+        list("large"),
+        question(Form::List, 0, Some("large"), Some(WINDOW)),
+    ];
+    for question in &questions {
+        bench.answer(question);
+    }
+    assert_eq!(
+        questions.map(|question| bench.find(&question).is_some()),
+        [true, false, true]
+    );
 }
 
 #[test]

@@ -4,6 +4,7 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName};
 use actix_web::{HttpResponse, ResponseError};
 
+use crate::runtime::OffloadError;
 use crate::wire::{self, RefusedEvent};
 
 const RETRY_AFTER_SECONDS: &str = "1";
@@ -74,9 +75,11 @@ impl ResponseError for Problem {
     }
 }
 
-/// Work that was sent to another thread panicked.
-impl From<tokio::task::JoinError> for Problem {
-    fn from(error: tokio::task::JoinError) -> Self {
-        Self::internal(error)
+impl From<OffloadError> for Problem {
+    fn from(error: OffloadError) -> Self {
+        match error {
+            OffloadError::Busy(_) => Self::unavailable(format!("the pod has too many heavy requests: {error}")),
+            OffloadError::Panicked => Self::internal(error),
+        }
     }
 }

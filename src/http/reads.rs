@@ -10,7 +10,7 @@ use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use bytes::Bytes;
 use futures_util::stream;
 
-use super::gate::{AS_OF, Gate};
+use super::gate::{AS_OF, Demand, Gate};
 use super::negotiate;
 use super::paced::paced;
 use super::params::Params;
@@ -31,6 +31,13 @@ pub struct Reads {
     pub answers: Arc<Answers>,
     pub offload: Offload,
     pub metrics: metrics::Reads,
+}
+
+/// What to answer from.
+struct Seen {
+    scope: Scope,
+    cutoff: Time,
+    freshness: Freshness,
 }
 
 pub(super) async fn list(reads: Data<Reads>, request: HttpRequest, params: Params) -> Result<HttpResponse, Problem> {
@@ -63,28 +70,46 @@ impl Reads {
             within: params.within,
         };
         self.gate.wait(params.demand).await;
-        let cutoff = self.cache.cutoff(self.clock.now(), question.within);
-        let view = self.cache.scope(&question.subject);
-        let freshness = self.gate.admit(view.freshness, params.demand)?;
-        let answer = self.answer(&question, view.content, cutoff).await?;
+        let (answer, freshness) = self.answer(&question, params.demand).await?;
         self.respond(request, Some(question), answer, freshness).await
     }
 
-    async fn answer(&self, question: &Question, scope: Scope, cutoff: Time) -> Result<Arc<Answer>, Problem> {
-        if let Some(answer) = self.answers.find(question, &scope, cutoff) {
+    fn look(&self, question: &Question, demand: Demand) -> Result<Seen, Problem> {
+        let cutoff = self.cache.cutoff(self.clock.now(), question.within);
+        let view = self.cache.scope(&question.subject);
+        Ok(Seen {
+            freshness: self.gate.admit(view.freshness, demand)?,
+            scope: view.content,
+            cutoff,
+        })
+    }
+
+    async fn answer(&self, question: &Question, demand: Demand) -> Result<(Arc<Answer>, Freshness), Problem> {
+        let seen = self.look(question, demand)?;
+        if let Some(answer) = self.answers.find(question, &seen.scope, seen.cutoff) {
             self.metrics.hits.inc();
-            return Ok(answer);
+            return Ok((answer, seen.freshness));
         }
         self.metrics.misses.inc();
-        let is_heavy = question.is_heavy(&scope);
+        if !question.is_heavy(&seen.scope) {
+            return Ok((self.answers.render(question, &seen.scope, seen.cutoff), seen.freshness));
+        }
+
+        // Requests that wait for a thread hold no view, and those that get one in a row share an answer.
+        drop(seen);
+        let thread = self.offload.reserve().await?;
+        let Seen {
+            scope,
+            cutoff,
+            freshness,
+        } = self.look(question, demand)?;
+        if let Some(answer) = self.answers.find(question, &scope, cutoff) {
+            return Ok((answer, freshness));
+        }
         let answers = self.answers.clone();
         let question = question.clone();
-        let render = move || {
-            // Another request may have rendered it while this one waited for a thread.
-            let known = answers.find(&question, &scope, cutoff);
-            known.unwrap_or_else(|| answers.render(&question, &scope, cutoff))
-        };
-        Ok(self.offload.run_if(is_heavy, render).await?)
+        let answer = thread.run(move || answers.render(&question, &scope, cutoff)).await?;
+        Ok((answer, freshness))
     }
 
     /// `question` is the answer's place among those that are kept, if it has one.
@@ -110,11 +135,11 @@ impl Reads {
             const { HeaderValue::from_static("application/json") },
         ));
         let Some(encoding) = negotiate::encoding(request, answer.plain.length()) else {
-            return Ok(send(response, &answer.plain, &answer));
+            return Ok(send(response, &answer.plain));
         };
         response.insert_header(negotiate::content_encoding(encoding));
-        let body = self.encoded(question, answer.clone(), encoding).await?;
-        Ok(send(response, &body, &answer))
+        let body = self.encoded(question, answer, encoding).await?;
+        Ok(send(response, &body))
     }
 
     async fn encoded(
@@ -136,17 +161,12 @@ impl Reads {
     }
 }
 
-/// A stream holds on to its answer, so that even one too large to be kept is shared with later requests.
-fn send(mut response: HttpResponseBuilder, body: &Body, answer: &Arc<Answer>) -> HttpResponse {
+fn send(mut response: HttpResponseBuilder, body: &Body) -> HttpResponse {
     if let Some(whole) = body.as_one() {
         return response.body(whole.clone());
     }
     let length = body.length() as u64;
     let body = body.clone();
-    let answer = answer.clone();
-    let parts = (0..body.parts().len()).map(move |nth| {
-        let _held = &answer;
-        body.parts()[nth].clone()
-    });
+    let parts = (0..body.parts().len()).map(move |nth| body.parts()[nth].clone());
     response.body(SizedStream::new(length, paced(stream::iter(parts))))
 }

@@ -21,7 +21,7 @@ pub use back_off::back_off;
 pub use health::{Health, Vitals};
 pub use job::{Job, Pause, Receive};
 pub use mailbox::{Delivery, Mailbox, Message, NoReply, Pool, Reply};
-pub use offload::Offload;
+pub use offload::{Offload, OffloadError};
 pub use pending::{Pending, Replies};
 pub use signals::{Signal, Signals};
 pub use supervisor::{Actor, Child, Counters, Supervisor};

@@ -1,7 +1,6 @@
 //! The latest answer to each question, in an LRU that is bounded in bytes.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -21,28 +20,29 @@ struct Kept {
     bytes: usize,
 }
 
-struct Shelf {
+struct Lru {
     recent: LruCache<Question, Kept>,
     bytes: usize,
-    /// Answers that alone would fill the LRU. They are shared for as long as some client is reading them.
-    oversized: HashMap<Question, Weak<Answer>>,
+    /// The last answer that would have filled the LRU by itself.
+    oversized: Option<(Question, Kept)>,
 }
 
-impl Shelf {
+impl Lru {
     fn latest(&mut self, question: &Question) -> Option<Arc<Answer>> {
-        match self.recent.get(question) {
-            Some(kept) => Some(kept.answer.clone()),
-            None => self.oversized.get(question)?.upgrade(),
-        }
+        let oversized = self.oversized.as_ref().filter(|(asked, _)| asked == question);
+        let kept = self.recent.get(question).or(oversized.map(|(_, kept)| kept))?;
+        Some(kept.answer.clone())
     }
 
     /// Returns what has had to go, for the caller to free once it has let go of the lock.
     fn put(&mut self, question: &Question, kept: Kept, limit: usize) -> Vec<Kept> {
         let mut gone = Vec::from_iter(self.recent.pop(question));
         self.bytes -= gone.iter().map(|kept| kept.bytes).sum::<usize>();
-        if kept.bytes > limit {
-            self.oversized.retain(|_, answer| answer.strong_count() > 0);
-            self.oversized.insert(question.clone(), Arc::downgrade(&kept.answer));
+        let is_oversized = kept.bytes > limit;
+        let displaced = self.oversized.take_if(|(asked, _)| is_oversized || asked == question);
+        gone.extend(displaced.map(|(_, kept)| kept));
+        if is_oversized {
+            self.oversized = Some((question.clone(), kept));
             return gone;
         }
         self.bytes += kept.bytes;
@@ -61,38 +61,39 @@ impl Shelf {
 pub struct Answers {
     names: Arc<Names>,
     limit: usize,
-    shelf: Mutex<Shelf>,
+    lru: Mutex<Lru>,
 }
 
 impl Answers {
-    /// `limit` is in bytes.
+    /// `limit` is in bytes. One answer that is larger than that is kept beside it.
     pub fn new(names: Arc<Names>, limit: usize) -> Self {
-        let shelf = Shelf {
+        let lru = Lru {
             recent: LruCache::unbounded(),
             bytes: 0,
-            oversized: HashMap::new(),
+            oversized: None,
         };
         Self {
             names,
             limit,
-            shelf: Mutex::new(shelf),
+            lru: Mutex::new(lru),
         }
     }
 
     pub fn bytes(&self) -> usize {
-        self.shelf.lock().bytes
+        let lru = self.lru.lock();
+        lru.bytes + lru.oversized.as_ref().map_or(0, |(_, kept)| kept.bytes)
     }
 
     /// The answer, if it has been rendered already.
     pub fn find(&self, question: &Question, scope: &Scope, cutoff: Time) -> Option<Arc<Answer>> {
         let revision = scope.revision()?;
-        let latest = self.shelf.lock().latest(question)?;
+        let latest = self.lru.lock().latest(question)?;
         latest.is_right_for(revision, cutoff).then_some(latest)
     }
 
     /// Renders what the latest answer to the question lacks, and keeps the result.
     pub fn render(&self, question: &Question, scope: &Scope, cutoff: Time) -> Arc<Answer> {
-        let earlier = self.shelf.lock().latest(question);
+        let earlier = self.lru.lock().latest(question);
         let renderer = Renderer {
             names: &self.names,
             question,
@@ -120,11 +121,11 @@ impl Answers {
             answer: answer.clone(),
             bytes: answer.size(),
         };
-        let mut shelf = self.shelf.lock();
-        let latest = shelf.latest(question);
+        let mut lru = self.lru.lock();
+        let latest = lru.latest(question);
         if latest.as_ref().is_none_or(|latest| latest.revision <= answer.revision) {
-            let gone = shelf.put(question, kept, self.limit);
-            drop(shelf);
+            let gone = lru.put(question, kept, self.limit);
+            drop(lru);
             drop(gone);
         }
     }

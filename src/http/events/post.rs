@@ -22,6 +22,7 @@ use crate::wire::{Accepted, RefusedEvent};
 
 /// How many bodies are checked at once.
 const CHECKING_THREADS: usize = 4;
+const MAX_WAIT_FOR_CHECKING: Duration = Duration::from_secs(30);
 /// As long as the enqueuer may wait for a connection and then for its commit.
 const ENQUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -53,7 +54,7 @@ pub(in crate::http) async fn post(
     let decoder = intake.decoder.clone();
     let clock = intake.clock.clone();
     let checking = move || check(&body, compression, &decoder, clock.now());
-    let checked = intake.checking.run(checking).await??;
+    let checked = intake.checking.reserve().await?.run(checking).await??;
     if !checked.refused.is_empty() {
         intake.metrics.events_refused.inc_by(checked.refused.len() as u64);
         return Err(refusal(checked.refused));
@@ -92,7 +93,7 @@ impl Intake {
             enqueuer,
             metrics,
             bodies: BodyBudget::new(),
-            checking: Offload::new(CHECKING_THREADS),
+            checking: Offload::new(CHECKING_THREADS, MAX_WAIT_FOR_CHECKING),
         }
     }
 
