@@ -30,7 +30,7 @@ use crate::metrics::Metrics;
 use crate::postgres::queue::Holder;
 use crate::postgres::upkeep::Collection;
 use crate::postgres::{self, Access, Database};
-use crate::runtime::{self, Actor, Child, Mailbox, Offload, Pool, Supervisor};
+use crate::runtime::{self, Actor, AnyOf, Child, Mailbox, Offload, Supervisor};
 use crate::time::Clock;
 use crate::wire::Names;
 
@@ -64,7 +64,7 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     let rules = Arc::new(config.rules().clone());
     let names = Arc::new(Names::new(&rules, &config.http.list_name));
     let cache = cache::Writer::new(rules.clone(), names.clone(), config.cache.window);
-    let stock = Stock {
+    let handles = Handles {
         config: Arc::new(config),
         rules,
         names,
@@ -89,64 +89,64 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
 
     let mut partitions = None;
     let mut to_partitions = None;
-    if let Some(kafka) = &stock.config.kafka {
+    if let Some(kafka) = &handles.config.kafka {
         let actor = supervisor.actor::<Partitions>();
         to_partitions = Some(actor.mailbox());
-        partitions = Some(stock.start_partitions(actor, kafka, &intake_thread, &enqueuer));
+        partitions = Some(handles.start_partitions(actor, kafka, &intake_thread, &enqueuer));
 
         let prober = supervisor.actor::<Prober>();
         can_hurry.push(prober.mailbox());
-        others.push(prober.start(&main_thread, stock.prober(kafka, &monitor, &refresher)));
+        others.push(prober.start(&main_thread, handles.prober(kafka, &monitor, &refresher)));
     }
-    let (workers, to_workers) = stock.start_workers(&writer);
-    let api = stock.api(enqueuer.mailbox(), cache_writer.mailbox(), can_hurry);
+    let (workers, to_workers) = handles.start_workers(&writer);
+    let api = handles.api(enqueuer.mailbox(), cache_writer.mailbox(), can_hurry);
     let to_cache_writer = cache_writer.mailbox();
 
     let job = Enqueuer {
-        database: stock.database.clone(),
+        database: handles.database.clone(),
         workers: to_workers.clone(),
     };
     others.push(enqueuer.start(&intake_thread, job));
 
     let job = Writer {
-        database: stock.database.clone(),
-        rules: stock.rules.clone(),
+        database: handles.database.clone(),
+        rules: handles.rules.clone(),
         refresher: refresher.mailbox(),
-        metrics: stock.metrics.writer.clone(),
+        metrics: handles.metrics.writer.clone(),
     };
     others.push(writer.start(&writer_thread, job));
 
-    let job = stock.refresher(&refresher, &cache_writer, to_workers);
+    let job = handles.refresher(&refresher, &cache_writer, to_workers);
     others.push(refresher.start(&cache_thread, job));
 
     let job = CacheWriter {
         writer: cache,
-        clock: stock.clock.clone(),
-        max_staleness: stock.config.cache.max_staleness,
-        readiness: stock.readiness.clone(),
-        watchers: stock.metrics.watchers.clone(),
+        clock: handles.clock.clone(),
+        max_staleness: handles.config.cache.max_staleness,
+        readiness: handles.readiness.clone(),
+        watchers: handles.metrics.watchers.clone(),
     };
     others.push(cache_writer.start(&cache_thread, job));
 
     let job = Monitor {
-        database: stock.database.clone(),
-        topic: stock.topic(),
+        database: handles.database.clone(),
+        topic: handles.topic(),
         observations: observations_sender,
         partitions: to_partitions,
-        metrics: stock.metrics.monitor.clone(),
+        metrics: handles.metrics.monitor.clone(),
     };
     others.push(monitor.start(&main_thread, job));
-    others.push(collector.start(&main_thread, stock.collector()));
+    others.push(collector.start(&main_thread, handles.collector()));
 
     let server = api.serve(listener)?;
     let server_handle = server.handle();
     actix::spawn(server);
     Ok(Pod {
         address,
-        readiness: stock.readiness,
+        readiness: handles.readiness,
         fatal_errors,
         server: server_handle,
-        database: stock.database,
+        database: handles.database,
         cache_writer: to_cache_writer,
         partitions,
         workers,
@@ -159,7 +159,7 @@ fn cores() -> usize {
 }
 
 /// What there is to hand out. It lasts only while the pod starts, and no actor sees it.
-struct Stock {
+struct Handles {
     config: Arc<Config>,
     rules: Arc<Rules>,
     names: Arc<Names>,
@@ -172,7 +172,7 @@ struct Stock {
     metrics: Arc<Metrics>,
 }
 
-impl Stock {
+impl Handles {
     fn topic(&self) -> Option<String> {
         self.config.topic().map(str::to_owned)
     }
@@ -214,10 +214,10 @@ impl Stock {
     }
 
     /// Each has a thread of its own.
-    fn start_workers(&self, writer: &Actor<Writer>) -> (Vec<(Child, Holder)>, Pool<TasksWaiting>) {
+    fn start_workers(&self, writer: &Actor<Writer>) -> (Vec<(Child, Holder)>, AnyOf<TasksWaiting>) {
         let count = cores().clamp(MIN_WORKERS, MAX_WORKERS);
         let actors: Vec<Actor<Worker>> = (0..count).map(|_| self.supervisor.actor()).collect();
-        let all_workers = Pool(actors.iter().map(Actor::mailbox).collect());
+        let all_workers = AnyOf(actors.iter().map(Actor::mailbox).collect());
         let to_writer = writer.mailbox();
         let mut workers = Vec::new();
         for (number, actor) in actors.into_iter().enumerate() {
@@ -242,7 +242,7 @@ impl Stock {
         &self,
         actor: &Actor<Refresher>,
         cache_writer: &Actor<CacheWriter>,
-        workers: Pool<TasksWaiting>,
+        workers: AnyOf<TasksWaiting>,
     ) -> Refresher {
         Refresher {
             database: self.database.clone(),

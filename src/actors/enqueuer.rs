@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::messages::{QueuePost, QueueRecords, TasksWaiting};
 use crate::postgres::queue::{self, Advance, NewTask};
 use crate::postgres::{Database, Mode, Result};
-use crate::runtime::{Delivery, Job, Pause, Pending, Pool, Receive};
+use crate::runtime::{AnyOf, Delivery, Job, Pause, Pending, Receive};
 
 /// The most that one statement takes, unless a single post is larger.
 const MAX_ADVANCES: usize = 32;
@@ -17,7 +17,7 @@ const IDLE: Pause = Pause::up_to(Duration::from_secs(1));
 
 pub struct Enqueuer {
     pub database: Database,
-    pub workers: Pool<TasksWaiting>,
+    pub workers: AnyOf<TasksWaiting>,
 }
 
 #[derive(Default)]

@@ -25,7 +25,7 @@ macro_rules! notices {
 
 notices! {
     /// librdkafka → partitions: the consumer group has something to say.
-    GroupStirred;
+    GroupEvent;
     /// librdkafka → reader: its partition has records.
     RecordsArrived;
     /// Enqueuer, refresher or worker → a worker: there are tasks that nobody has claimed.

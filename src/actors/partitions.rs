@@ -7,7 +7,7 @@ use actix::Arbiter;
 use futures_util::future::join_all;
 use prometheus::IntGauge;
 
-use super::messages::{GroupStirred, Observed};
+use super::messages::{GroupEvent, Observed};
 use super::reader::{Reader, ReaderHandles};
 use crate::diagnosis::Observations;
 use crate::kafka::{self, Assignment, Member};
@@ -21,7 +21,7 @@ pub struct Partitions {
     pub settings: kafka::Settings,
     pub observations: Observations,
     /// For librdkafka to call.
-    pub own_mailbox: Mailbox<GroupStirred>,
+    pub own_mailbox: Mailbox<GroupEvent>,
     pub supervisor: Supervisor,
     pub for_readers: ReaderHandles,
     pub assigned_partitions: IntGauge,
@@ -53,7 +53,7 @@ impl Drop for State {
     }
 }
 
-impl Receive<GroupStirred> for Partitions {}
+impl Receive<GroupEvent> for Partitions {}
 impl Receive<Observed> for Partitions {}
 
 impl Partitions {
@@ -78,7 +78,7 @@ impl Partitions {
         state.leave();
         if let Some(subscription) = wanted {
             let mailbox = self.own_mailbox.clone();
-            let on_event = move || _ = mailbox.tell(GroupStirred);
+            let on_event = move || _ = mailbox.tell(GroupEvent);
             let member = Member::join(&self.settings, &subscription.replica_id, on_event)?;
             state.membership = Some((member, subscription));
         }

@@ -12,7 +12,7 @@ use crate::event::{Changes, Rules};
 use crate::metrics;
 use crate::postgres::feed::{self, Cursor};
 use crate::postgres::{self, Database, Mode, Tx, store};
-use crate::runtime::{Job, Mailbox, Pause, Pool, Receive, Vitals};
+use crate::runtime::{AnyOf, Job, Mailbox, Pause, Receive, Vitals};
 use crate::time::{Clock, Time};
 
 const MIN_PAUSE: Duration = Duration::from_millis(5);
@@ -39,14 +39,14 @@ pub struct Refresher {
     /// For the audit to read.
     pub cache: Cache,
     pub cache_writer: CacheMailboxes,
-    pub workers: Pool<TasksWaiting>,
+    pub workers: AnyOf<TasksWaiting>,
     pub vitals: Arc<Vitals>,
     pub metrics: metrics::Refresher,
 }
 
 /// How the cache stands to the feed.
 #[derive(Default)]
-enum Standing {
+enum CacheState {
     /// It is empty, or applying changes to it failed halfway. Applying them again would take versions back.
     #[default]
     Unknown,
@@ -58,7 +58,7 @@ enum Standing {
 
 #[derive(Default)]
 pub struct State {
-    standing: Standing,
+    cache: CacheState,
     last_change: Option<Instant>,
     audit: Audit,
 }
@@ -66,8 +66,8 @@ pub struct State {
 impl Receive<StoreChanged> for Refresher {}
 impl Receive<ClientWaiting> for Refresher {}
 
-/// One look at the store.
-struct Look {
+/// What one snapshot of the store shows.
+struct Snapshot {
     cursor: Cursor,
     now: Time,
     freshness: Option<Freshness>,
@@ -75,14 +75,14 @@ struct Look {
 }
 
 impl Refresher {
-    async fn look(&self, tx: &Tx, from: Option<&Cursor>) -> postgres::Result<Look> {
+    async fn snapshot(&self, tx: &Tx, from: Option<&Cursor>) -> postgres::Result<Snapshot> {
         let progress = feed::follow(tx, self.topic.as_deref(), from).await?;
         self.clock.set(progress.now, tx.began());
         if progress.work_waits {
             self.workers.tell(TasksWaiting);
         }
         let freshness = |as_of| Freshness::new(as_of, progress.now, tx.began());
-        Ok(Look {
+        Ok(Snapshot {
             freshness: progress.as_of.map(freshness),
             cursor: progress.cursor,
             now: progress.now,
@@ -93,9 +93,9 @@ impl Refresher {
     /// Builds a new cache beside the old one, which goes on serving.
     async fn load(&self, state: &mut State) -> anyhow::Result<()> {
         let mut tx = self.database.begin(Mode::Snapshot).await?;
-        let look = self.look(&tx, None).await?;
+        let snapshot = self.snapshot(&tx, None).await?;
         let mut loader = Loader::new(self.rules.clone());
-        store::scan_active(&mut tx, self.cache.cutoff(look.now, None), |entry| {
+        store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
             if let Ok(cart) = entry.served() {
                 loader.add(cart);
             }
@@ -112,14 +112,14 @@ impl Refresher {
         tracing::info!(carts, took = ?began.elapsed(), "loaded the window");
 
         // In an unbroken history, what was true of an earlier state is true of this one.
-        let still_true = match std::mem::take(&mut state.standing) {
-            Standing::LeftBehind(earlier) if look.cursor.continues(&earlier) => self.cache.freshness(),
+        let still_true = match std::mem::take(&mut state.cache) {
+            CacheState::LeftBehind(earlier) if snapshot.cursor.continues(&earlier) => self.cache.freshness(),
             _ => None,
         };
-        let known = still_true.into_iter().chain(look.freshness);
+        let known = still_true.into_iter().chain(snapshot.freshness);
         let freshness = known.max_by_key(|freshness| freshness.as_of);
         self.cache_writer.replace.ask(Replace(loaded, freshness)).await?;
-        state.standing = Standing::Following(look.cursor);
+        state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.full_refreshes.inc();
         Ok(())
     }
@@ -129,23 +129,23 @@ impl Refresher {
         let audits = state.audit.is_due();
         let mode = if audits { Mode::Snapshot } else { Mode::OneCall };
         let tx = self.database.begin(mode).await?;
-        let look = self.look(&tx, Some(&from)).await?;
-        let Some(rows) = look.rows else {
-            state.standing = Standing::LeftBehind(from);
+        let snapshot = self.snapshot(&tx, Some(&from)).await?;
+        let Some(rows) = snapshot.rows else {
+            state.cache = CacheState::LeftBehind(from);
             return Ok(tx.commit().await?);
         };
 
-        state.standing = Standing::Unknown;
+        state.cache = CacheState::Unknown;
         for row in rows {
             let changes = Changes::from_blob(&row)?;
             self.metrics.changes.inc_by(changes.carts.len() as u64);
             self.cache_writer.apply.ask(Apply(changes)).await??;
             state.last_change = Some(Instant::now());
         }
-        if let Some(freshness) = look.freshness {
+        if let Some(freshness) = snapshot.freshness {
             self.cache_writer.vouch.ask(Vouch(freshness)).await??;
         }
-        state.standing = Standing::Following(look.cursor);
+        state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.incremental_refreshes.inc();
 
         if audits {
@@ -180,13 +180,13 @@ impl Job for Refresher {
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         let _timer = self.metrics.duration.start_timer();
-        match &state.standing {
-            Standing::Following(cursor) => self.follow(state, cursor.clone()).await?,
-            Standing::Unknown | Standing::LeftBehind(_) => self.load(state).await?,
+        match &state.cache {
+            CacheState::Following(cursor) => self.follow(state, cursor.clone()).await?,
+            CacheState::Unknown | CacheState::LeftBehind(_) => self.load(state).await?,
         }
         let is_busy = state.last_change.is_some_and(|last| last.elapsed() < QUIET_AFTER);
-        Ok(match state.standing {
-            Standing::LeftBehind(_) => Pause::NONE,
+        Ok(match state.cache {
+            CacheState::LeftBehind(_) => Pause::NONE,
             _ if is_busy => Pause::between(MIN_PAUSE, Phase::REFRESH.due_in(self.clock.now())),
             _ => Pause::between(MIN_PAUSE, QUIET_PAUSE),
         })

@@ -12,7 +12,7 @@ use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
 use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
 use crate::postgres::{Database, Error, Mode, Result, Tx, store};
-use crate::runtime::{Delivery, Job, Mailbox, Pause, Pool, Receive};
+use crate::runtime::{AnyOf, Delivery, Job, Mailbox, Pause, Receive};
 use crate::time::{Clock, Time};
 
 /// Long, since the refresher tells a worker as soon as it sees a task waiting.
@@ -24,7 +24,7 @@ pub struct Worker {
     pub clock: Arc<Clock>,
     pub holder: Holder,
     pub writer: Mailbox<Write>,
-    pub other_workers: Pool<TasksWaiting>,
+    pub other_workers: AnyOf<TasksWaiting>,
     pub metrics: metrics::Worker,
 }
 

@@ -99,9 +99,9 @@ impl<M: Message> Mailbox<M> {
 
 /// The mailboxes of several actors, any one of which will do.
 #[derive(Clone)]
-pub struct Pool<M: Message>(pub Vec<Mailbox<M>>);
+pub struct AnyOf<M: Message>(pub Vec<Mailbox<M>>);
 
-impl<M: Message + Clone> Pool<M> {
+impl<M: Message + Clone> AnyOf<M> {
     /// Tells the first actor that does not have the notice waiting already.
     pub fn tell(&self, notice: M) {
         for mailbox in &self.0 {

@@ -20,7 +20,7 @@ mod threads;
 pub use back_off::back_off;
 pub use health::{Health, Vitals};
 pub use job::{Job, Pause, Receive};
-pub use mailbox::{Delivery, Mailbox, Message, NoReply, Pool, Reply};
+pub use mailbox::{AnyOf, Delivery, Mailbox, Message, NoReply, Reply};
 pub use offload::{Offload, OffloadError};
 pub use pending::{Pending, Replies};
 pub use signals::{Signal, Signals};

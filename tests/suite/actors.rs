@@ -14,7 +14,7 @@ use cart_replica::metrics::Metrics;
 use cart_replica::postgres::dead_letters::Letter;
 use cart_replica::postgres::queue::{self, Holder, NewTask, TaskId};
 use cart_replica::postgres::{self, Database, Mode};
-use cart_replica::runtime::{Child, Delivery, Job, Mailbox, Message, Pause, Pool, Receive, Supervisor, new_thread};
+use cart_replica::runtime::{AnyOf, Child, Delivery, Job, Mailbox, Message, Pause, Receive, Supervisor, new_thread};
 use cart_replica::time::Time;
 use cart_replica::wire::Names;
 use futures_util::future::join_all;
@@ -204,7 +204,7 @@ fn the_enqueuer_gives_waiting_posts_one_commit_and_keeps_their_order() {
     let (worker, heard) = stage.listener::<TasksWaiting>();
     let enqueuer = Enqueuer {
         database: stage.database.clone(),
-        workers: Pool(vec![worker]),
+        workers: AnyOf(vec![worker]),
     };
     // Each post has two tasks, whose size tells which post it is.
     let post = |size| QueuePost(vec![task_of(&[&"x".repeat(size)]), task_of(&[&"x".repeat(size)])]);
@@ -243,7 +243,7 @@ impl CacheSide {
             clock: Arc::default(),
             cache: writer.cache().clone(),
             cache_writer: CacheMailboxes { replace, apply, vouch },
-            workers: Pool(vec![worker]),
+            workers: AnyOf(vec![worker]),
             vitals: actor.vitals(),
             metrics: stage.metrics.refresher.clone(),
         };

@@ -55,7 +55,7 @@ fn is_outranked(state: &State, entry: &Entry) -> bool {
 
 /// Which stored rows an upsert replaces.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Replace {
+pub(super) enum Overwrite {
     /// Those that every one of the events beats, and where no null value is in play.
     Beaten,
     /// All: the entries have been merged with the stored ones, under their locks.
@@ -67,7 +67,7 @@ pub(super) async fn upsert<'a>(
     tx: &Tx,
     merges: &[&Merge<'a>],
     key_fields: &[u8],
-    replace: Replace,
+    overwrite: Overwrite,
 ) -> Result<Vec<&'a [u8]>> {
     let sql = "
         WITH written AS (
@@ -100,7 +100,7 @@ pub(super) async fn upsert<'a>(
         &column(merges, |merge| merge.keys.as_deref()),
         &column(merges, |merge| merge.entry.to_blob()),
         &key_fields,
-        &(replace == Replace::All),
+        &(overwrite == Overwrite::All),
     ];
     let row = tx.one(sql, &params).await?;
     let Some(written) = row.get::<_, Option<Vec<&[u8]>>>("only_these") else {

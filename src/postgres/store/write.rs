@@ -6,7 +6,7 @@
 
 use super::keys::join_fields;
 use super::read::entry_in;
-use super::rows::{Merge, Replace, upsert};
+use super::rows::{Merge, Overwrite, upsert};
 use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Place, Rules, Source, State, Version};
 use crate::postgres::error::Result;
 use crate::postgres::feed;
@@ -33,7 +33,7 @@ pub async fn write(tx: &Tx, rules: &Rules, mut events: Vec<Event>, newest_event:
 
     let key_fields = join_fields(rules);
     let merges: Vec<&Merge> = carts.iter().map(|cart| &cart.merge).collect();
-    let contested = upsert(tx, &merges, &key_fields, Replace::Beaten).await?;
+    let contested = upsert(tx, &merges, &key_fields, Overwrite::Beaten).await?;
     if !contested.is_empty() {
         merge_contested(tx, &mut carts, &contested, &key_fields).await?;
     }
@@ -68,7 +68,7 @@ async fn merge_contested(tx: &Tx, carts: &mut [Written<'_>], contested: &[&[u8]]
     }
     if !to_write.is_empty() {
         let merges: Vec<&Merge> = to_write.iter().map(|&at| &carts[at].merge).collect();
-        upsert(tx, &merges, key_fields, Replace::All).await?;
+        upsert(tx, &merges, key_fields, Overwrite::All).await?;
     }
     Ok(())
 }
