@@ -12,6 +12,7 @@ use crate::live::{wait_for_balance, while_arriving};
 use crate::machine::{Core, Pinned, cpu_seconds, on};
 use crate::stage::{Shop, Stage};
 use crate::support::pod::{BINARY, Pod, Replica, released_binary};
+use crate::support::process::Signal;
 
 /// How a figure's name ends for each build.
 pub const BUILDS: [&str; 2] = ["now", "0.1.0"];
@@ -57,20 +58,27 @@ fn compare(
 pub fn measure(stage: &Stage, figures: &mut Figures) {
     let mut shop = stage.shop(1);
     let replicas = backlog(stage, &shop, figures);
-    reads(stage, &mut shop, &replicas, figures);
+    reads(stage, &shop, &replicas, figures);
+    reads_under_writes(stage, &mut shop, &replicas, figures);
     drop((replicas, shop));
     crowd(stage, figures);
+}
+
+/// Each run starts with the other build.
+fn order(run: usize) -> [usize; 2] {
+    [run % 2, 1 - run % 2]
 }
 
 /// Returns the replicas of the last run, filled.
 fn backlog(stage: &Stage, shop: &Shop, figures: &mut Figures) -> [Replica; 2] {
     println!("Each build takes the backlog");
-    let mut run = || {
-        let replicas = replicas(stage, shop);
-        for (build, replica) in replicas.iter().enumerate() {
+    let mut filled = replicas(stage, shop);
+    for run in 0..2 * stage.plan.runs {
+        filled = replicas(stage, shop);
+        for build in order(run) {
             stage.settle();
             let before = stage.postgres_cpu();
-            let (pods, seconds) = start(replica, 1);
+            let (mut pods, seconds) = start(&filled[build], 1);
             let cpu = stage.postgres_cpu() - before + cpu_seconds(pods[0].process.pid());
             add(figures, "Backlog", build, "s", seconds);
             add(
@@ -81,13 +89,19 @@ fn backlog(stage: &Stage, shop: &Shop, figures: &mut Figures) -> [Replica; 2] {
                 cpu / shop.workload.events() as f64 * 1e6,
             );
             shop.check(&pods[0]);
+            stop(pods.remove(0));
         }
-        replicas
-    };
-    (0..stage.plan.runs).map(|_| run()).last().unwrap()
+    }
+    filled
 }
 
-fn reads(stage: &Stage, shop: &mut Shop, replicas: &[Replica; 2], figures: &mut Figures) {
+/// So that it leaves its group, and the next pod need not wait for that.
+fn stop(mut pod: Pod) {
+    pod.process.signal(Signal::SIGINT);
+    pod.process.wait();
+}
+
+fn reads(stage: &Stage, shop: &Shop, replicas: &[Replica; 2], figures: &mut Figures) {
     println!("Each build serves it");
     let pods = replicas.each_ref().map(|replica| on(Core::Server, || replica.pod()));
     let memory = |figures: &mut Figures, name| {
@@ -105,20 +119,6 @@ fn reads(stage: &Stage, shop: &mut Shop, replicas: &[Replica; 2], figures: &mut 
     compare(stage, figures, ("Reads of all warehouses", "/s"), &pods, read_all);
     memory(figures, "Memory after reads");
 
-    // Each pod has the core to itself, as it would have its machine, but for the other's events.
-    let elsewhere = [stage.postmaster(), stage.broker.pid()].map(|server| Pinned::new(server, Core::Client));
-    pods.iter().for_each(|pod| wait_for_balance(std::slice::from_ref(pod)));
-    let name = ("Reads of all warehouses under writes", "/s");
-    on(Core::Client, || {
-        while_arriving(shop, 2000, || compare(stage, figures, name, &pods, read_all));
-    });
-    drop(elsewhere);
-    for pod in &pods {
-        pod.fresh("/count/by-warehouse");
-        shop.check(pod);
-    }
-    memory(figures, "Memory after reads under writes");
-
     let mut times: Vec<Time> = shop.workload.carts.iter().map(|cart| cart.updated_at).collect();
     times.sort();
     let median_time = times[times.len() / 2];
@@ -130,6 +130,37 @@ fn reads(stage: &Stage, shop: &mut Shop, replicas: &[Replica; 2], figures: &mut 
         &pods,
         count,
     );
+    pods.into_iter().for_each(stop);
+}
+
+/// One pod at a time, with a core to itself, as it would have its machine.
+fn reads_under_writes(stage: &Stage, shop: &mut Shop, replicas: &[Replica; 2], figures: &mut Figures) {
+    const WRITES_A_SECOND: u32 = 2000;
+    println!("Each build serves it while events arrive");
+    let all = http(&shop.workload.paths());
+    let _elsewhere = [stage.postmaster(), stage.broker.pid()].map(|server| Pinned::new(server, Core::Client));
+    for build in (0..2 * stage.plan.runs).flat_map(order) {
+        let pod = on(Core::Server, || replicas[build].pod());
+        wait_for_balance(std::slice::from_ref(&pod));
+        pod.fresh("/count/by-warehouse");
+        let read = |beats| throughput(pod.port, &all, Framing::Http, stage.plan.beat * beats);
+        let warm_and_read = || {
+            read(2);
+            read(3)
+        };
+        let rate = on(Core::Client, || while_arriving(shop, WRITES_A_SECOND, warm_and_read));
+        add(figures, "Reads of all warehouses under writes", build, "/s", rate);
+        add(
+            figures,
+            "Memory after those",
+            build,
+            "MB",
+            pod.process.memory_bytes("VmRSS") as f64 / 1e6,
+        );
+        pod.fresh("/count/by-warehouse");
+        shop.check(&pod);
+        stop(pod);
+    }
 }
 
 /// Each request names another span, so that no part of an earlier answer serves it, as when every group has changed.
