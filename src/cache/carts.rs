@@ -58,9 +58,9 @@ impl Carts {
 
     /// The carts' allocations, and an estimate for the lists around them.
     pub fn bytes(&self) -> usize {
-        let pointer = size_of::<PackedCart>();
-        let in_an_index = pointer + Timeline::mark_bytes(self.sum_fields);
-        let for_each_cart = pointer + in_an_index * self.indexes.len();
+        let in_a_list = size_of::<PackedCart>() + size_of::<u8>();
+        let in_an_index = in_a_list + Timeline::mark_bytes(self.sum_fields);
+        let for_each_cart = in_a_list + in_an_index * self.indexes.len();
         let groups: usize = self.indexes.iter().map(|index| index.groups.len()).sum();
         self.packed_bytes + self.by_id.len() * for_each_cart + groups * Group::OVERHEAD_BYTES
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::time::Time;
@@ -14,7 +14,9 @@ pub struct Cart {
     #[serde(with = "time_in_parts")]
     pub updated_at: Time,
     /// A JSON object on one line.
+    #[serde(deserialize_with = "shared_text")]
     pub json: Arc<str>,
+    #[serde(deserialize_with = "shared_text")]
     pub id: Arc<str>,
 }
 
@@ -23,6 +25,11 @@ impl Cart {
     pub fn digest(&self) -> i64 {
         xxh3_64_with_seed(self.json.as_bytes(), self.updated_at.0.cast_unsigned()).cast_signed()
     }
+}
+
+/// Serde's own way copies the text twice.
+fn shared_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<str>, D::Error> {
+    <&str>::deserialize(deserializer).map(Arc::from)
 }
 
 /// Seconds, milliseconds and nanoseconds. That compresses better than one number, because the

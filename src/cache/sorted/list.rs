@@ -1,102 +1,9 @@
-//! A sorted list in *leaves*, which its copies share until one of them changes a leaf.
-//!
-//! Whether an item starts a leaf depends on that item alone. So a change leaves every other leaf as
-//! it was, and what was rendered from those can be used again.
+//! The list itself, which splits and joins its leaves.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use xxhash_rust::xxh3::xxh3_64;
-
+use super::leaf::{Item, Leaf, Revision, Tagged, prefix, starts_leaf};
 use crate::time::Time;
-
-/// On average, a leaf renders to this many bytes. The HTTP server sends such a piece without copying it.
-const MEAN_LEAF_BYTES: u64 = 32 << 10;
-
-/// Names one state of a list or of a leaf. No two states in a process have the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Revision(u64);
-
-impl Revision {
-    fn next() -> Self {
-        static LAST: AtomicU64 = AtomicU64::new(0);
-        Self(LAST.fetch_add(1, Ordering::Relaxed))
-    }
-}
-
-/// What a list holds.
-pub trait Item: Clone {
-    /// Items are in the order of these bytes, and no two have the same.
-    fn sort_key(&self) -> &[u8];
-
-    /// About how long it is in an answer.
-    fn rendered_bytes(&self) -> usize;
-
-    /// For [`Sorted::older_than`].
-    fn time(&self) -> Time {
-        Time::MAX
-    }
-}
-
-fn starts_leaf(item: &impl Item) -> bool {
-    xxh3_64(item.sort_key()) % MEAN_LEAF_BYTES < item.rendered_bytes() as u64
-}
-
-/// A key's first bytes, as a number that sorts as they do.
-pub fn prefix(key: &[u8]) -> u64 {
-    u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
-}
-
-/// At least one item.
-#[derive(Clone)]
-pub struct Leaf<T> {
-    items: Arc<Vec<T>>,
-    revision: Revision,
-    /// Of the first key. It settles most comparisons without following a pointer.
-    prefix: u64,
-    /// No item is older, though none may be this old any more.
-    time_floor: Time,
-}
-
-impl<T: Item> Leaf<T> {
-    fn new(items: Vec<T>) -> Self {
-        Self {
-            revision: Revision::next(),
-            prefix: prefix(items[0].sort_key()),
-            time_floor: oldest(&items),
-            items: Arc::new(items),
-        }
-    }
-
-    pub fn items(&self) -> &[T] {
-        &self.items
-    }
-
-    pub fn revision(&self) -> Revision {
-        self.revision
-    }
-
-    /// Copies the items first if a reader has them.
-    fn items_mut(&mut self) -> &mut Vec<T> {
-        self.revision = Revision::next();
-        Arc::make_mut(&mut self.items)
-    }
-
-    fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        self.items.binary_search_by(|item| item.sort_key().cmp(key))
-    }
-}
-
-fn oldest(items: &[impl Item]) -> Time {
-    items.iter().map(Item::time).min().unwrap_or(Time::MAX)
-}
-
-/// Makes room for `more` items. Doubling would leave a third of the cache's lists unused.
-pub fn grow<T>(items: &mut Vec<T>, more: usize) {
-    if items.capacity() < items.len() + more {
-        items.reserve_exact(more + items.len() / 8);
-    }
-}
 
 #[derive(Clone)]
 pub struct Sorted<T> {
@@ -109,7 +16,7 @@ impl<T: Item> Sorted<T> {
     /// `items` must be in order.
     pub fn new(items: &[T]) -> Self {
         let runs = items.chunk_by(|_, next| !starts_leaf(next));
-        let mut leaves: Vec<Leaf<T>> = runs.map(|run| Leaf::new(run.to_vec())).collect();
+        let mut leaves: Vec<Leaf<T>> = runs.map(|run| Leaf::new(Tagged::new(run.to_vec()))).collect();
         leaves.shrink_to_fit();
         Self {
             leaves,
@@ -149,7 +56,7 @@ impl<T: Item> Sorted<T> {
         let key_prefix = prefix(key);
         let starts_by_key = |leaf: &Leaf<T>| {
             let order = leaf.prefix.cmp(&key_prefix);
-            order.then_with(|| leaf.items[0].sort_key().cmp(key)).is_le()
+            order.then_with(|| leaf.items()[0].sort_key().cmp(key)).is_le()
         };
         self.leaves.partition_point(starts_by_key).saturating_sub(1)
     }
@@ -157,19 +64,19 @@ impl<T: Item> Sorted<T> {
     /// The number of the key's leaf, and its place in that.
     fn find(&self, key: &[u8]) -> Option<(usize, usize)> {
         let leaf = self.leaf_for(key);
-        Some((leaf, self.leaves.get(leaf)?.search(key).ok()?))
+        Some((leaf, self.leaves.get(leaf)?.content.position(key)?))
     }
 
     pub fn get(&self, key: &[u8]) -> Option<&T> {
         let (leaf, at) = self.find(key)?;
-        Some(&self.leaves[leaf].items[at])
+        Some(&self.leaves[leaf].items()[at])
     }
 
     /// The caller must leave what the [`Item`] methods give as it is.
     pub fn get_mut(&mut self, key: &[u8]) -> Option<&mut T> {
         let (leaf, at) = self.find(key)?;
         self.revision = Revision::next();
-        Some(&mut self.leaves[leaf].items_mut()[at])
+        Some(&mut self.leaves[leaf].content_mut().items[at])
     }
 
     /// Returns the item that it replaces.
@@ -177,39 +84,32 @@ impl<T: Item> Sorted<T> {
         self.revision = Revision::next();
         let number = self.leaf_for(item.sort_key());
         let Some(leaf) = self.leaves.get_mut(number) else {
-            self.leaves = vec![Leaf::new(vec![item])];
+            self.leaves = vec![Leaf::new(Tagged::new(vec![item]))];
             self.len = 1;
             return None;
         };
         leaf.time_floor = leaf.time_floor.min(item.time());
-        match leaf.search(item.sort_key()) {
-            Ok(at) => {
-                let replaced = std::mem::replace(&mut leaf.items_mut()[at], item);
-                self.mend_boundary(number, at);
-                Some(replaced)
-            }
-            Err(at) => {
-                let items = leaf.items_mut();
-                grow(items, 1);
-                items.insert(at, item);
-                self.len += 1;
-                if at == 0 {
-                    // The list's first item starts a leaf whatever it is, and has just become the second.
-                    self.mend_boundary(number, 1);
-                }
-                self.mend_boundary(number, at);
-                None
-            }
+        if let Some(at) = leaf.content.position(item.sort_key()) {
+            let replaced = std::mem::replace(&mut leaf.content_mut().items[at], item);
+            self.mend_boundary(number, at);
+            return Some(replaced);
         }
+        let at = leaf.content_mut().insert(item);
+        self.len += 1;
+        if at == 0 {
+            // The list's first item starts a leaf whatever it is, and has just become the second.
+            self.mend_boundary(number, 1);
+        }
+        self.mend_boundary(number, at);
+        None
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<T> {
         let (number, at) = self.find(key)?;
         self.revision = Revision::next();
         self.len -= 1;
-        let items = self.leaves[number].items_mut();
-        let removed = items.remove(at);
-        if items.is_empty() {
+        let removed = self.leaves[number].content_mut().remove(at);
+        if self.leaves[number].items().is_empty() {
             self.leaves.remove(number);
         } else if at == 0 {
             self.mend_boundary(number, 0);
@@ -220,23 +120,19 @@ impl<T: Item> Sorted<T> {
     /// Splits or joins leaves so that this item starts one just if it should.
     fn mend_boundary(&mut self, number: usize, at: usize) {
         let leaf = &mut self.leaves[number];
-        let should_start = starts_leaf(&leaf.items[at]);
+        let should_start = starts_leaf(&leaf.items()[at]);
         if at > 0 {
             if should_start {
-                let items = leaf.items_mut();
-                let later = Leaf::new(items.split_off(at));
-                items.shrink_to_fit();
+                let later = Leaf::new(leaf.content_mut().split_off(at));
                 self.leaves.insert(number + 1, later);
             }
         } else if should_start || number == 0 {
-            leaf.prefix = prefix(leaf.items[0].sort_key());
+            leaf.prefix = prefix(leaf.items()[0].sort_key());
         } else {
             let leaf = self.leaves.remove(number);
             let earlier = &mut self.leaves[number - 1];
             earlier.time_floor = earlier.time_floor.min(leaf.time_floor);
-            let items = earlier.items_mut();
-            grow(items, leaf.items.len());
-            items.extend(Arc::unwrap_or_clone(leaf.items));
+            earlier.content_mut().append(Arc::unwrap_or_clone(leaf.content));
         }
     }
 
@@ -248,9 +144,13 @@ impl<T: Item> Sorted<T> {
     /// One leaf's items from before `cutoff`. The caller must remove them.
     pub fn older_than(&mut self, number: usize, cutoff: Time) -> Vec<T> {
         let leaf = &mut self.leaves[number];
-        let staying = leaf.items.iter().map(Item::time).filter(|&time| time >= cutoff);
+        let staying = leaf.items().iter().map(Item::time).filter(|&time| time >= cutoff);
         leaf.time_floor = staying.min().unwrap_or(Time::MAX);
-        leaf.items.iter().filter(|item| item.time() < cutoff).cloned().collect()
+        leaf.items()
+            .iter()
+            .filter(|item| item.time() < cutoff)
+            .cloned()
+            .collect()
     }
 }
 
@@ -287,7 +187,7 @@ mod tests {
     fn thing(rng: &mut Rng) -> Thing {
         Thing {
             key: format!("{}{}", rng.choice(["", "cart-000"]).unwrap(), rng.u8(..60)),
-            bytes: rng.usize(..8 << 10),
+            bytes: rng.usize(..4 << 10),
             time: rng.i64(0..1000),
         }
     }
