@@ -8,11 +8,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::limits::MAX_DEPTH;
+use super::parts::parts;
 use super::refusal::{Refusal, refuse};
 use super::rules::Field;
 
 /// The most of a value that a message quotes.
 const QUOTED_CHARACTERS: usize = 60;
+const USUAL_MEMBERS: usize = 16;
 
 /// The text of one valid JSON value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,16 +41,24 @@ impl<'a> Raw<'a> {
         } else if self.0.contains('\\') {
             serde_json::from_str::<String>(self.0).ok().map(Cow::Owned)
         } else {
-            Some(self.0[1..self.0.len() - 1].into())
+            self.0.get(1..self.0.len() - 1).map(Cow::Borrowed)
         }
     }
 
     pub fn object(self) -> Option<Object<'a>> {
-        self.0.starts_with('{').then(|| serde_json::from_str(self.0).ok())?
+        if !self.0.starts_with('{') {
+            return None;
+        }
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
+        let mut parts = parts(self.0).map(Raw);
+        while let Some((label, value)) = parts.next().zip(parts.next()) {
+            members.push(Member::new(label, value));
+        }
+        Some(Object(members))
     }
 
-    pub fn array(self) -> Option<Vec<Raw<'a>>> {
-        self.0.starts_with('[').then(|| serde_json::from_str(self.0).ok())?
+    pub fn array(self) -> Option<impl Iterator<Item = Raw<'a>>> {
+        self.0.starts_with('[').then(|| parts(self.0).map(Raw))
     }
 
     /// Appends the value without the white space between its tokens.
@@ -105,13 +115,9 @@ impl<'de> Deserialize<'de> for Object<'de> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
-                let mut members = Vec::with_capacity(16);
+                let mut members = Vec::with_capacity(USUAL_MEMBERS);
                 while let Some((label, value)) = map.next_entry::<Raw, Raw>()? {
-                    members.push(Member {
-                        name: label.scalar().unwrap_or(label.0.into()),
-                        label,
-                        value,
-                    });
+                    members.push(Member::new(label, value));
                 }
                 Ok(Object(members))
             }
@@ -186,7 +192,12 @@ impl<'a> Object<'a> {
     }
 }
 
-impl Member<'_> {
+impl<'a> Member<'a> {
+    fn new(label: Raw<'a>, value: Raw<'a>) -> Self {
+        let name = label.scalar().unwrap_or(label.0.into());
+        Self { name, label, value }
+    }
+
     /// Refuses a member whose name differs from the absent `name` only in case and separators.
     pub fn refuse_if_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
         fn letters(name: &str) -> impl Iterator<Item = u8> {

@@ -13,6 +13,7 @@ mod json;
 mod keep;
 mod limits;
 mod merge;
+mod parts;
 mod record;
 mod refusal;
 mod rules;
