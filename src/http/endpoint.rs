@@ -1,17 +1,27 @@
-//! What surrounds every handler: the check of access, and the timing.
+//! What surrounds every handler: the checks of access and of the parameters, and the timing.
+//!
+//! Middleware and extractors would do the same, and cost a read a few percent of its time.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix_web::body::BoxBody;
-use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
-use actix_web::middleware::Next;
+use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use prometheus::{Histogram, HistogramVec};
 
 use super::access;
+use super::params::Params;
+use super::problem::Problem;
 use super::routes::Route;
 use crate::config::{Config, Role};
+
+/// A request that has been let in.
+pub(super) struct Request {
+    pub http: HttpRequest,
+    pub params: Params,
+    pub body: web::Payload,
+}
 
 /// One route on one thread.
 pub(super) struct Endpoint {
@@ -27,20 +37,59 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// `None` is every unknown path.
-    pub fn new(route: Option<&Route>, config: &Arc<Config>, durations: &HistogramVec) -> Self {
+    pub fn new(route: Option<&Route>, config: &Arc<Config>, durations: &HistogramVec) -> Rc<Self> {
         let label = route.map_or("unknown", |route| &route.path);
         let usual_status = route.map_or(StatusCode::NOT_FOUND, Route::success);
-        Self {
+        Rc::new(Self {
             config: config.clone(),
             role: route.and_then(Route::role),
             label: label.to_owned(),
             durations: durations.clone(),
             usual_status,
             usual_durations: durations.with_label_values(&[label, usual_status.as_str()]),
-        }
+        })
     }
 
-    fn observe(&self, status: StatusCode, arrived: Instant) {
+    /// Leads the route's requests to a handler, which is given `part`.
+    pub fn handle<T: 'static>(
+        self: &Rc<Self>,
+        route: &Route,
+        part: T,
+        handler: impl AsyncFn(&T, Request) -> Result<HttpResponse, Problem> + 'static,
+    ) -> actix_web::Route {
+        let shared = Rc::new((self.clone(), route.clone(), part, handler));
+        web::to(move |http: HttpRequest, body: web::Payload| {
+            let shared = shared.clone();
+            async move {
+                let (endpoint, route, part, handler) = &*shared;
+                let arrived = Instant::now();
+                let admitted = endpoint.admit(&http);
+                let outcome = match admitted.and_then(|()| Params::parse(http.query_string(), route, arrived)) {
+                    Ok(params) => handler(part, Request { http, params, body }).await,
+                    Err(problem) => Err(problem),
+                };
+                endpoint.finish(outcome, arrived)
+            }
+        })
+    }
+
+    /// Gives this problem to every request that has access.
+    pub fn refuse(self: &Rc<Self>, problem: Problem) -> actix_web::Route {
+        let endpoint = self.clone();
+        web::to(move |http: HttpRequest| {
+            let arrived = Instant::now();
+            let outcome = endpoint.admit(&http).and(Err(problem.clone()));
+            std::future::ready(endpoint.finish(outcome, arrived))
+        })
+    }
+
+    fn admit(&self, request: &HttpRequest) -> Result<(), Problem> {
+        access::check(&self.config.auth, self.role, request.headers())
+    }
+
+    fn finish(&self, outcome: Result<HttpResponse, Problem>, arrived: Instant) -> HttpResponse {
+        let response = outcome.unwrap_or_else(|problem| problem.error_response());
+        let status = response.status();
         let seconds = arrived.elapsed().as_secs_f64();
         if status == self.usual_status {
             self.usual_durations.observe(seconds);
@@ -48,18 +97,6 @@ impl Endpoint {
             let labels = [self.label.as_str(), status.as_str()];
             self.durations.with_label_values(&labels).observe(seconds);
         }
+        response
     }
-}
-
-pub(super) async fn admit_and_time(request: ServiceRequest, next: Next<BoxBody>) -> actix_web::Result<ServiceResponse> {
-    const PRESENT: &str = "the app and each resource have an endpoint";
-    let arrived = Instant::now();
-    let endpoint = request.app_data::<Endpoint>().expect(PRESENT);
-    let response = match access::check(&endpoint.config.auth, endpoint.role, request.headers()) {
-        Ok(()) => next.call(request).await?,
-        Err(problem) => request.error_response(problem),
-    };
-    let endpoint = response.request().app_data::<Endpoint>().expect(PRESENT);
-    endpoint.observe(response.status(), arrived);
-    Ok(response)
 }

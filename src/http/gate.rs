@@ -47,17 +47,22 @@ impl Gate {
 
     /// If the client names its bound, waits a while for a state that meets it. Call `admit` next.
     pub(super) async fn wait(&self, demand: Demand) {
-        let is_met = || {
-            self.cache
-                .freshness()
-                .is_some_and(|freshness| self.meets(&freshness, demand))
-        };
-        if demand.max_staleness.is_none() || is_met() {
-            return;
+        if demand.max_staleness.is_some() && !self.is_met(demand) {
+            // Boxed, or every request would carry the space that waiting takes.
+            Box::pin(self.hurry_until_met(demand)).await;
         }
+    }
+
+    fn is_met(&self, demand: Demand) -> bool {
+        self.cache
+            .freshness()
+            .is_some_and(|freshness| self.meets(&freshness, demand))
+    }
+
+    async fn hurry_until_met(&self, demand: Demand) {
         let mut refreshes = self.cache.refreshes();
         let mut reminders = tokio::time::interval(REMIND_EVERY);
-        while !is_met() && demand.arrived.elapsed() < MAX_WAIT {
+        while !self.is_met(demand) && demand.arrived.elapsed() < MAX_WAIT {
             tokio::select! {
                 _ = reminders.tick() => self.hurry(),
                 Ok(()) = refreshes.changed() => {}

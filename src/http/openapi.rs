@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use actix_web::HttpResponse;
-use actix_web::web::ThinData;
 use serde_json::{Map, Value, json};
 
-use super::params::Params;
+use super::endpoint::Request;
+use super::problem::Problem;
 use super::routes::{Kind, Route, routes};
 use crate::config::Config;
 use crate::event::Format;
 
 const JSON: &str = "application/json";
 
-pub(super) async fn serve(ThinData(config): ThinData<Arc<Config>>, _: Params) -> HttpResponse {
-    HttpResponse::Ok().json(document(&config))
+pub(super) async fn serve(config: &Arc<Config>, _: Request) -> Result<HttpResponse, Problem> {
+    Ok(HttpResponse::Ok().json(document(config)))
 }
 
 fn document(config: &Config) -> Value {

@@ -1,11 +1,6 @@
 //! Query parameters. A misspelt one must not pass for an unfiltered question, so none is ignored.
 
-use std::future::{Ready, ready};
 use std::time::{Duration, Instant};
-
-use actix_web::dev::Payload;
-use actix_web::web::Data;
-use actix_web::{FromRequest, HttpRequest};
 
 use super::gate::Demand;
 use super::problem::Problem;
@@ -13,7 +8,6 @@ use super::routes::Route;
 use crate::cache::Subject;
 use crate::time::parse_span;
 
-/// Every handler takes these, so that even one that uses none refuses the unknown.
 pub(super) struct Params {
     index: Option<usize>,
     pub key: Option<String>,
@@ -21,22 +15,12 @@ pub(super) struct Params {
     pub demand: Demand,
 }
 
-impl FromRequest for Params {
-    type Error = Problem;
-    type Future = Ready<Result<Self, Problem>>;
-
-    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        let route = request.app_data::<Data<Route>>().expect("each resource has its route");
-        ready(Self::parse(request.query_string(), route))
-    }
-}
-
 fn wrong(name: &str, fault: &str) -> Problem {
     Problem::bad_request(format!("the parameter `{name:.100}` {fault}"))
 }
 
 impl Params {
-    fn parse(query: &str, route: &Route) -> Result<Self, Problem> {
+    pub fn parse(query: &str, route: &Route, arrived: Instant) -> Result<Self, Problem> {
         if percent_encoding::percent_decode_str(query).decode_utf8().is_err() {
             return Err(Problem::bad_request("the query is not UTF-8"));
         }
@@ -45,7 +29,7 @@ impl Params {
             key: None,
             within: None,
             demand: Demand {
-                arrived: Instant::now(),
+                arrived,
                 max_staleness: None,
             },
         };

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::HttpResponse;
-use actix_web::web::Data;
 use serde_json::json;
 
+use super::endpoint::Request;
 use super::gate::{Demand, Gate};
-use super::params::Params;
 use super::problem::Problem;
 use crate::cache::{Answers, Cache};
 use crate::diagnosis::Readiness;
@@ -29,40 +28,40 @@ pub struct Probes {
     pub started: Instant,
 }
 
-pub(super) async fn healthz(probes: Data<Probes>, _: Params) -> Result<HttpResponse, Problem> {
-    match probes.health.fault(Instant::now()) {
-        Some(fault) => Err(Problem::unavailable(fault)),
-        None => Ok(HttpResponse::Ok().json(json!({"status": "alive"}))),
-    }
-}
-
-pub(super) async fn readyz(probes: Data<Probes>, params: Params) -> Result<HttpResponse, Problem> {
-    if probes.readiness.is_draining() {
-        return Err(Problem::unavailable("the pod is shutting down"));
-    }
-    let freshness = probes.cache.freshness();
-    if !probes.readiness.is_ready() {
-        let own_bound = Demand {
-            max_staleness: None,
-            ..params.demand
-        };
-        return Err(probes.gate.refusal(freshness, own_bound));
-    }
-    if params.demand.max_staleness.is_some() {
-        probes.gate.admit(freshness, params.demand)?;
-    }
-    Ok(HttpResponse::Ok().json(json!({"status": "ready"})))
-}
-
-pub(super) async fn metrics(probes: Data<Probes>, _: Params) -> Result<HttpResponse, Problem> {
-    probes.set_gauges();
-    let text = probes.metrics.text().map_err(Problem::internal)?;
-    Ok(HttpResponse::Ok()
-        .content_type("text/plain; version=0.0.4; charset=utf-8")
-        .body(text))
-}
-
 impl Probes {
+    pub(super) async fn healthz(&self, _: Request) -> Result<HttpResponse, Problem> {
+        match self.health.fault(Instant::now()) {
+            Some(fault) => Err(Problem::unavailable(fault)),
+            None => Ok(HttpResponse::Ok().json(json!({"status": "alive"}))),
+        }
+    }
+
+    pub(super) async fn readyz(&self, request: Request) -> Result<HttpResponse, Problem> {
+        if self.readiness.is_draining() {
+            return Err(Problem::unavailable("the pod is shutting down"));
+        }
+        let freshness = self.cache.freshness();
+        if !self.readiness.is_ready() {
+            let own_bound = Demand {
+                max_staleness: None,
+                ..request.params.demand
+            };
+            return Err(self.gate.refusal(freshness, own_bound));
+        }
+        if request.params.demand.max_staleness.is_some() {
+            self.gate.admit(freshness, request.params.demand)?;
+        }
+        Ok(HttpResponse::Ok().json(json!({"status": "ready"})))
+    }
+
+    pub(super) async fn metrics(&self, _: Request) -> Result<HttpResponse, Problem> {
+        self.set_gauges();
+        let text = self.metrics.text().map_err(Problem::internal)?;
+        Ok(HttpResponse::Ok()
+            .content_type("text/plain; version=0.0.4; charset=utf-8")
+            .body(text))
+    }
+
     fn set_gauges(&self) {
         let gauges = &self.metrics.scraped;
         let staleness = self.cache.staleness().unwrap_or(self.started.elapsed());

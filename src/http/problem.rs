@@ -9,7 +9,7 @@ use crate::wire::{self, RefusedEvent};
 
 const RETRY_AFTER_SECONDS: &str = "1";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub(super) struct Problem {
     status: StatusCode,

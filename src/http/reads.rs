@@ -5,15 +5,14 @@ use std::sync::Arc;
 use actix_web::body::SizedStream;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
-use actix_web::web::Data;
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use bytes::Bytes;
 use futures_util::stream;
 
+use super::endpoint::Request;
 use super::gate::{AS_OF, Demand, Gate};
 use super::negotiate;
 use super::paced::paced;
-use super::params::Params;
 use super::problem::Problem;
 use crate::cache::{Answer, Answers, Body, Cache, Encoding, Form, Freshness, Question, Scope};
 use crate::metrics;
@@ -40,30 +39,32 @@ struct Seen {
     freshness: Freshness,
 }
 
-pub(super) async fn list(reads: Data<Reads>, request: HttpRequest, params: Params) -> Result<HttpResponse, Problem> {
-    reads.ask(Form::List, &request, params).await
-}
-
-pub(super) async fn count(reads: Data<Reads>, request: HttpRequest, params: Params) -> Result<HttpResponse, Problem> {
-    reads.ask(Form::Count, &request, params).await
-}
-
-pub(super) async fn by_id(reads: Data<Reads>, request: HttpRequest, params: Params) -> Result<HttpResponse, Problem> {
-    reads.gate.wait(params.demand).await;
-    let cutoff = reads.cache.cutoff(reads.clock.now(), params.within);
-    let view = reads.cache.cart(params.key.as_deref().unwrap_or_default(), cutoff);
-    let freshness = reads.gate.admit(view.freshness, params.demand)?;
-    let Some(cart) = view.content else {
-        let problem = Problem::new(StatusCode::NOT_FOUND, "nothing active has that id");
-        return Err(problem.with(AS_OF, freshness.as_of.to_string()));
-    };
-    let is_heavy = cart.json_len() > LIGHT_BYTES;
-    let answer = reads.offload.run_if(is_heavy, move || Answer::of_cart(&cart)).await?;
-    reads.respond(&request, None, Arc::new(answer), freshness).await
-}
-
 impl Reads {
-    async fn ask(&self, form: Form, request: &HttpRequest, mut params: Params) -> Result<HttpResponse, Problem> {
+    pub(super) async fn list(&self, request: Request) -> Result<HttpResponse, Problem> {
+        self.ask(Form::List, request).await
+    }
+
+    pub(super) async fn count(&self, request: Request) -> Result<HttpResponse, Problem> {
+        self.ask(Form::Count, request).await
+    }
+
+    pub(super) async fn by_id(&self, request: Request) -> Result<HttpResponse, Problem> {
+        let Request { http, params, .. } = request;
+        self.gate.wait(params.demand).await;
+        let cutoff = self.cache.cutoff(self.clock.now(), params.within);
+        let view = self.cache.cart(params.key.as_deref().unwrap_or_default(), cutoff);
+        let freshness = self.gate.admit(view.freshness, params.demand)?;
+        let Some(cart) = view.content else {
+            let problem = Problem::new(StatusCode::NOT_FOUND, "nothing active has that id");
+            return Err(problem.with(AS_OF, freshness.as_of.to_string()));
+        };
+        let is_heavy = cart.json_len() > LIGHT_BYTES;
+        let answer = self.offload.run_if(is_heavy, move || Answer::of_cart(&cart)).await?;
+        self.respond(&http, None, Arc::new(answer), freshness).await
+    }
+
+    async fn ask(&self, form: Form, request: Request) -> Result<HttpResponse, Problem> {
+        let Request { http, mut params, .. } = request;
         let question = Question {
             form,
             subject: params.take_subject(),
@@ -71,7 +72,7 @@ impl Reads {
         };
         self.gate.wait(params.demand).await;
         let (answer, freshness) = self.answer(&question, params.demand).await?;
-        self.respond(request, Some(question), answer, freshness).await
+        self.respond(&http, Some(question), answer, freshness).await
     }
 
     fn look(&self, question: &Question, demand: Demand) -> Result<Seen, Problem> {

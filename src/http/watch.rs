@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::http::header;
-use actix_web::web::Data;
 use bytes::Bytes;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::endpoint::Request;
 use super::gate::{AS_OF, Gate, MAX_WAIT};
 use super::paced::paced;
-use super::params::Params;
 use super::problem::Problem;
 use crate::actors::messages::OpenWatch;
 use crate::cache::{Cache, Watch};
@@ -28,31 +27,34 @@ pub struct Watches {
     pub cache_writer: Mailbox<OpenWatch>,
 }
 
-pub(super) async fn open(watches: Data<Watches>, mut params: Params) -> Result<HttpResponse, Problem> {
-    watches.gate.wait(params.demand).await;
-    let opening = watches.cache_writer.ask(OpenWatch(params.take_subject()));
-    let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
-        return Err(Problem::unavailable("the cache did not open the watch in time"));
-    };
-    let freshness = watches.gate.admit(view.freshness, params.demand)?;
+impl Watches {
+    pub(super) async fn open(&self, request: Request) -> Result<HttpResponse, Problem> {
+        let mut params = request.params;
+        self.gate.wait(params.demand).await;
+        let opening = self.cache_writer.ask(OpenWatch(params.take_subject()));
+        let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
+            return Err(Problem::unavailable("the cache did not open the watch in time"));
+        };
+        let freshness = self.gate.admit(view.freshness, params.demand)?;
 
-    let stream = Stream {
-        cache: watches.cache.clone(),
-        watch: view.content,
-        max_staleness: match params.demand.max_staleness {
-            Some(bound) => bound.max(TIGHTEST_BOUND),
-            None => watches.gate.max_staleness,
-        },
-        phase: Phase::Opening,
-    };
-    let pieces = futures_util::stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream)));
-    Ok(HttpResponse::Ok()
-        .content_type("text/event-stream")
-        .insert_header((AS_OF, freshness.as_of.to_string()))
-        .insert_header((header::CACHE_CONTROL, "no-store"))
-        // Or nginx holds the events back.
-        .insert_header(("x-accel-buffering", "no"))
-        .streaming(paced(pieces)))
+        let stream = Stream {
+            cache: self.cache.clone(),
+            watch: view.content,
+            max_staleness: match params.demand.max_staleness {
+                Some(bound) => bound.max(TIGHTEST_BOUND),
+                None => self.gate.max_staleness,
+            },
+            phase: Phase::Opening,
+        };
+        let pieces = futures_util::stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream)));
+        Ok(HttpResponse::Ok()
+            .content_type("text/event-stream")
+            .insert_header((AS_OF, freshness.as_of.to_string()))
+            .insert_header((header::CACHE_CONTROL, "no-store"))
+            // Or nginx holds the events back.
+            .insert_header(("x-accel-buffering", "no"))
+            .streaming(paced(pieces)))
+    }
 }
 
 enum Phase {

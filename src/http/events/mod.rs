@@ -5,4 +5,3 @@ mod check;
 mod post;
 
 pub use post::Intake;
-pub(super) use post::post;

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
-use actix_web::web::{Data, Payload};
-use actix_web::{HttpRequest, HttpResponse};
 
 use super::body::{BodyBudget, check_headers};
 use super::check::check;
 use crate::actors::messages::QueuePost;
 use crate::diagnosis::Observations;
 use crate::event::Decoder;
-use crate::http::params::Params;
+use crate::http::endpoint::Request;
 use crate::http::problem::Problem;
 use crate::metrics;
 use crate::postgres::queue::NewTask;
@@ -38,47 +37,35 @@ pub struct Intake {
     checking: Offload,
 }
 
-pub(in crate::http) async fn post(
-    intake: Data<Intake>,
-    _: Params,
-    request: HttpRequest,
-    payload: Payload,
-) -> Result<HttpResponse, Problem> {
-    let compression = check_headers(&request)?;
-    if intake.observations.queue_is_full() {
-        let detail = "the queue is full; nothing was queued";
-        return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
-    }
-    let (body, _room) = intake.bodies.receive(payload).await?;
-
-    let decoder = intake.decoder.clone();
-    let clock = intake.clock.clone();
-    let checking = move || check(&body, compression, &decoder, clock.now());
-    let checked = intake.checking.reserve().await?.run(checking).await??;
-    if !checked.refused.is_empty() {
-        intake.metrics.events_refused.inc_by(checked.refused.len() as u64);
-        return Err(refusal(checked.refused));
-    }
-
-    intake.enqueue(checked.tasks).await.map_err(|error| {
-        Problem::unavailable(format!(
-            "the events may not have been queued, and can safely be sent again: {error}"
-        ))
-    })?;
-    intake.metrics.records_queued.inc_by(checked.events);
-    Ok(HttpResponse::Accepted().json(Accepted {
-        accepted: checked.events,
-    }))
-}
-
-/// `refused` must not be empty.
-fn refusal(refused: Vec<RefusedEvent>) -> Problem {
-    let RefusedEvent { event, cause } = &refused[0];
-    let detail = format!("nothing was queued, because event {event} is refused: {cause}");
-    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail).with_errors(refused)
-}
-
 impl Intake {
+    pub(in crate::http) async fn post(&self, request: Request) -> Result<HttpResponse, Problem> {
+        let compression = check_headers(&request.http)?;
+        if self.observations.queue_is_full() {
+            let detail = "the queue is full; nothing was queued";
+            return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
+        }
+        let (body, _room) = self.bodies.receive(request.body).await?;
+
+        let decoder = self.decoder.clone();
+        let clock = self.clock.clone();
+        let checking = move || check(&body, compression, &decoder, clock.now());
+        let checked = self.checking.reserve().await?.run(checking).await??;
+        if !checked.refused.is_empty() {
+            self.metrics.events_refused.inc_by(checked.refused.len() as u64);
+            return Err(refusal(checked.refused));
+        }
+
+        self.enqueue(checked.tasks).await.map_err(|error| {
+            Problem::unavailable(format!(
+                "the events may not have been queued, and can safely be sent again: {error}"
+            ))
+        })?;
+        self.metrics.records_queued.inc_by(checked.events);
+        Ok(HttpResponse::Accepted().json(Accepted {
+            accepted: checked.events,
+        }))
+    }
+
     pub fn new(
         decoder: Arc<Decoder>,
         clock: Arc<Clock>,
@@ -104,4 +91,11 @@ impl Intake {
         };
         Ok(reply??)
     }
+}
+
+/// `refused` must not be empty.
+fn refusal(refused: Vec<RefusedEvent>) -> Problem {
+    let RefusedEvent { event, cause } = &refused[0];
+    let detail = format!("nothing was queued, because event {event} is refused: {cause}");
+    Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail).with_errors(refused)
 }

@@ -5,4 +5,3 @@ mod report;
 
 pub(super) use page::page;
 pub use report::Reporter;
-pub(super) use report::report;

@@ -5,14 +5,15 @@ use actix_web::http::header;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::http::params::Params;
+use crate::http::endpoint::Request;
+use crate::http::problem::Problem;
 
 const HTML: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
 
 /// Its policy lets nothing run but its own script.
-pub(in crate::http) async fn page(_: Params) -> HttpResponse {
+pub(in crate::http) async fn page(_: &(), _: Request) -> Result<HttpResponse, Problem> {
     let hash = |text: &str| BASE64_STANDARD.encode(openssl::sha::sha256(text.as_bytes()));
     let policy = format!(
         "default-src 'none'; connect-src 'self'; img-src data:; style-src 'sha256-{}'; script-src 'sha256-{}'; \
@@ -20,8 +21,8 @@ pub(in crate::http) async fn page(_: Params) -> HttpResponse {
         hash(STYLE),
         hash(SCRIPT)
     );
-    HttpResponse::Ok()
+    Ok(HttpResponse::Ok()
         .content_type("text/html; charset=utf-8")
         .insert_header((header::CONTENT_SECURITY_POLICY, policy))
-        .body(HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", SCRIPT, 1))
+        .body(HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", SCRIPT, 1)))
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use actix_web::HttpResponse;
 use actix_web::http::header;
-use actix_web::web::Data;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
@@ -14,7 +13,7 @@ use crate::cache::{Cache, Index, Summary};
 use crate::config::Config;
 use crate::diagnosis::{Behind, Diagnoser, Observation};
 use crate::event::{Field, Outcome};
-use crate::http::params::Params;
+use crate::http::endpoint::Request;
 use crate::http::problem::Problem;
 use crate::metrics::Metrics;
 use crate::postgres::dead_letters::{self, Cause};
@@ -85,40 +84,40 @@ struct GroupReport {
     count: usize,
 }
 
-pub(in crate::http) async fn report(reporter: Data<Reporter>, _: Params) -> Result<HttpResponse, Problem> {
-    let config = &reporter.config;
-    let observation = reporter.diagnoser.observations.latest();
-    let causes = tokio::time::timeout(CAUSES_TIMEOUT, reporter.causes(observation.as_deref())).await;
-    let indexes = reporter.indexes().await?;
-    let summary = reporter.cache.summary();
-    let staleness = reporter.cache.staleness();
-    let source = match config.topic() {
-        Some(topic) => format!("topic {topic}"),
-        None => "events by POST".to_owned(),
-    };
-    let now = reporter.clock.now();
-    let report = Report {
-        about: format!("{} · {source}", env!("CARGO_PKG_VERSION")),
-        list_name: &config.http.list_name,
-        id: &config.rules().id,
-        id_parameter: config.rules().id.parameter(),
-        window: humantime::format_duration(config.cache.window).to_string(),
-        staleness: staleness.map(|age| age.as_secs_f64()),
-        max_staleness: config.cache.max_staleness.as_secs_f64(),
-        behind: reporter.diagnoser.behind(staleness),
-        stages: reporter.stages(observation.as_deref(), &summary),
-        dead_letters: observation.map_or(0, |seen| seen.dead_letters),
-        causes: causes.ok().flatten(),
-        carts: summary.carts,
-        newest_event_age: summary.newest_event.map(|time| now.since(time).as_secs_f64()),
-        indexes,
-    };
-    Ok(HttpResponse::Ok()
-        .insert_header((header::CACHE_CONTROL, "no-store"))
-        .json(report))
-}
-
 impl Reporter {
+    pub(in crate::http) async fn report(&self, _: Request) -> Result<HttpResponse, Problem> {
+        let config = &self.config;
+        let observation = self.diagnoser.observations.latest();
+        let causes = tokio::time::timeout(CAUSES_TIMEOUT, self.causes(observation.as_deref())).await;
+        let indexes = self.indexes().await?;
+        let summary = self.cache.summary();
+        let staleness = self.cache.staleness();
+        let source = match config.topic() {
+            Some(topic) => format!("topic {topic}"),
+            None => "events by POST".to_owned(),
+        };
+        let now = self.clock.now();
+        let report = Report {
+            about: format!("{} · {source}", env!("CARGO_PKG_VERSION")),
+            list_name: &config.http.list_name,
+            id: &config.rules().id,
+            id_parameter: config.rules().id.parameter(),
+            window: humantime::format_duration(config.cache.window).to_string(),
+            staleness: staleness.map(|age| age.as_secs_f64()),
+            max_staleness: config.cache.max_staleness.as_secs_f64(),
+            behind: self.diagnoser.behind(staleness),
+            stages: self.stages(observation.as_deref(), &summary),
+            dead_letters: observation.map_or(0, |seen| seen.dead_letters),
+            causes: causes.ok().flatten(),
+            carts: summary.carts,
+            newest_event_age: summary.newest_event.map(|time| now.since(time).as_secs_f64()),
+            indexes,
+        };
+        Ok(HttpResponse::Ok()
+            .insert_header((header::CACHE_CONTROL, "no-store"))
+            .json(report))
+    }
+
     async fn causes(&self, observation: Option<&Observation>) -> Option<Vec<Cause>> {
         if observation?.dead_letters == 0 {
             return Some(Vec::new());
