@@ -183,9 +183,9 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
     });
     let mut partition = cart_replica::kafka::Partition::open(assignment, || {});
     until("it seeks an expired offset", || partition.seek(1).unwrap());
-    until("the fetcher has stopped", || !partition.seek(1).unwrap());
+    // News of the leader can start a stopped fetcher again, and then the next seek stops it anew.
     until("the member asks to join again", || {
-        !partition.seek(4).unwrap() && member.poll().is_err()
+        !partition.seek(1).unwrap() && member.poll().is_err()
     });
 }
 
