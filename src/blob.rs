@@ -13,6 +13,9 @@ use serde::de::DeserializeOwned;
 /// The format that this release writes.
 pub const FORMAT: u8 = 2;
 
+/// Far more than any blob holds. Damage must not make a pod ask for more memory than there is.
+const MAX_BODY_BYTES: u64 = 1 << 30;
+
 /// Why a blob cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum BlobError {
@@ -36,12 +39,12 @@ pub trait Blob: Serialize + DeserializeOwned {
     fn from_earlier(format: u8, body: &[u8]) -> Result<Self, BlobError>;
 
     fn to_blob(&self) -> Vec<u8> {
-        let mut blob = postcard::to_extend(self, vec![FORMAT]).expect("stored types have known lengths");
-        if Self::COMPRESSED {
-            let frame = compress(&blob[1..]).expect("compressing in memory cannot fail");
-            blob.splice(1.., frame);
+        let plain = serialize(self).expect("stored types have known lengths");
+        if !Self::COMPRESSED {
+            return plain;
         }
-        blob
+        let frame = compress(&plain[1..]).expect("compressing in memory cannot fail");
+        [&[FORMAT], &frame[..]].concat()
     }
 
     fn from_blob(blob: &[u8]) -> Result<Self, BlobError> {
@@ -49,7 +52,7 @@ pub trait Blob: Serialize + DeserializeOwned {
             return Err(BlobError::damaged("it names no format"));
         };
         let uncompressed = || match Self::COMPRESSED {
-            true => zstd::decode_all(body).map(Cow::Owned).map_err(BlobError::damaged),
+            true => decompress(body).map(Cow::Owned),
             false => Ok(Cow::Borrowed(body)),
         };
         match format.cmp(&FORMAT) {
@@ -57,6 +60,24 @@ pub trait Blob: Serialize + DeserializeOwned {
             Ordering::Equal => postcard::from_bytes(&uncompressed()?).map_err(BlobError::damaged),
             Ordering::Greater => Err(BlobError::Newer(format)),
         }
+    }
+}
+
+/// The format's byte, then the value. Measuring it first costs less than growing the buffer.
+fn serialize(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
+    let length = postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())?;
+    let mut bytes = Vec::with_capacity(1 + length);
+    bytes.push(FORMAT);
+    postcard::to_extend(value, bytes)
+}
+
+/// Every frame states its length, so it is decoded in one pass, straight into its buffer.
+fn decompress(frame: &[u8]) -> Result<Vec<u8>, BlobError> {
+    match zstd::zstd_safe::get_frame_content_size(frame) {
+        Ok(Some(length @ ..=MAX_BODY_BYTES)) => {
+            zstd::bulk::decompress(frame, length as usize).map_err(BlobError::damaged)
+        }
+        _ => Err(BlobError::damaged("its frame states no possible length")),
     }
 }
 

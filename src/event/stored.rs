@@ -107,6 +107,20 @@ mod tests {
     }
 
     #[test]
+    fn a_batch_that_is_cut_short_or_claims_a_terabyte_is_damaged() {
+        let blob = format_1("batch");
+        let terabyte = [
+            b"\x02\x28\xb5\x2f\xfd\xe0",
+            &(1_u64 << 40).to_le_bytes()[..],
+            b"\x01\0\0",
+        ]
+        .concat();
+        for damaged in (0..blob.len()).map(|length| &blob[..length]).chain([&terabyte[..]]) {
+            assert!(matches!(Batch::from_blob(damaged), Err(BlobError::Damaged(_))));
+        }
+    }
+
+    #[test]
     fn a_batch_keeps_its_headers_and_one_from_a_later_release_is_not_called_damaged() {
         let header = Header {
             name: b"\xff"[..].into(),
