@@ -73,6 +73,8 @@ fn order(run: usize) -> [usize; 2] {
 fn backlog(stage: &Stage, shop: &Shop, figures: &mut Figures) -> [Replica; 2] {
     println!("Each build takes the backlog");
     let mut filled = replicas(stage, shop);
+    // Not counted: whichever build goes first waits for the broker to warm up.
+    stop(start(&filled[1], 1).0.remove(0));
     for run in 0..2 * stage.plan.runs {
         filled = replicas(stage, shop);
         for build in order(run) {
