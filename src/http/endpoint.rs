@@ -1,4 +1,4 @@
-//! What surrounds every handler: the checks of access and of the parameters, and the timing.
+//! What surrounds every handler: the checks of access and of the parameters, the rule for caches, and the timing.
 //!
 //! Middleware and extractors would do the same, and cost a read a few percent of its time.
 
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::http::StatusCode;
+use actix_web::http::header::{CACHE_CONTROL, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use prometheus::{Histogram, HistogramVec};
 
@@ -88,7 +89,12 @@ impl Endpoint {
     }
 
     fn finish(&self, outcome: Result<HttpResponse, Problem>, arrived: Instant) -> HttpResponse {
-        let response = outcome.unwrap_or_else(|problem| problem.error_response());
+        let mut response = outcome.unwrap_or_else(|problem| problem.error_response());
+        // A proxy may keep any answer that does not say otherwise, and a 404 too.
+        if !response.headers().contains_key(CACHE_CONTROL) {
+            let no_store = HeaderValue::from_static("no-store");
+            response.headers_mut().insert(CACHE_CONTROL, no_store);
+        }
         let status = response.status();
         let seconds = arrived.elapsed().as_secs_f64();
         if status == self.usual_status {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use actix_web::http::header;
 use bytes::Bytes;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -50,7 +49,6 @@ impl Watches {
         Ok(HttpResponse::Ok()
             .content_type("text/event-stream")
             .insert_header((AS_OF, freshness.as_of.to_string()))
-            .insert_header((header::CACHE_CONTROL, "no-store"))
             // Or nginx holds the events back.
             .insert_header(("x-accel-buffering", "no"))
             .streaming(paced(pieces)))

@@ -178,6 +178,29 @@ fn errors_are_problems_that_name_their_cause() {
 }
 
 #[test]
+fn no_answer_lets_a_proxy_serve_it_again_without_asking() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let cases = [
+        (W1, 200, "no-cache"),
+        ("/get/by-id?cart_id=c1", 404, "no-store"),
+        ("/get/by-zone", 404, "no-store"),
+        ("/events", 405, "no-store"),
+        ("/watch/by-warehouse", 200, "no-store"),
+        ("/healthz", 200, "no-store"),
+        ("/readyz", 200, "no-store"),
+        ("/metrics", 200, "no-store"),
+        ("/status.json", 200, "no-store"),
+    ];
+    for (path, status, rule) in cases {
+        let response = pod.request("GET", path).send().unwrap();
+        let sent = response.headers().get("cache-control");
+        assert_eq!(response.status(), status, "{path}");
+        assert_eq!(sent.map(|rule| rule.to_str().unwrap()), Some(rule), "{path}");
+    }
+}
+
+#[test]
 fn the_openapi_document_has_the_configured_routes_and_no_others() {
     let replica = Replica::without_kafka("indexes = { zone = 'position.zone', store = 'store' }");
     let document = replica.pod().get("/openapi.json").json();

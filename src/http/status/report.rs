@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::HttpResponse;
-use actix_web::http::header;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
@@ -113,9 +112,7 @@ impl Reporter {
             newest_event_age: summary.newest_event.map(|time| now.since(time).as_secs_f64()),
             indexes,
         };
-        Ok(HttpResponse::Ok()
-            .insert_header((header::CACHE_CONTROL, "no-store"))
-            .json(report))
+        Ok(HttpResponse::Ok().json(report))
     }
 
     async fn causes(&self, observation: Option<&Observation>) -> Option<Vec<Cause>> {
