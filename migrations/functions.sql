@@ -38,7 +38,10 @@ BEGIN
             set_config('plan_cache_mode', 'force_generic_plan', true),
             -- Marks the transaction as a pod's, for migrations and for `evict_frozen`.
             pg_advisory_xact_lock_shared(pod_lock_class, hashtext(schema_name)),
-            CASE WHEN NOT durable THEN set_config('synchronous_commit', 'off', true) END;
+            CASE WHEN NOT durable THEN set_config('synchronous_commit', 'off', true)
+                 -- Every other level waits at least for the disk, and says how to treat standbys.
+                 WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true)
+            END;
     RETURN (SELECT id FROM epoch WHERE server = server());
 END $$;
 

@@ -23,7 +23,7 @@ const NOT_THERE: [SqlState; 3] = [
 /// What a transaction needs from the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
-    /// Its commit is as durable as the server makes it.
+    /// Its commit waits for the disk, even on a server where others do not.
     Durable,
     /// Its commit does not wait for the disk: for writes that a crash may lose harmlessly.
     Lazy,

@@ -42,6 +42,21 @@ fn pods_recover_when_postgres_crashes() {
 }
 
 #[test]
+fn a_202_outlives_a_crash_of_a_server_whose_commits_do_not_wait_for_the_disk() {
+    let server = postgres::start("synchronous_commit = off\nwal_writer_delay = 10s");
+    let replica = Replica::on(&server.url(), None, "");
+    let pod = replica.pod();
+    replica.sql().run("CHECKPOINT");
+    for id in 0..20 {
+        pod.post(cart(&id.to_string(), 1, "w1"));
+    }
+    server.run("pg_ctl", &["stop", "--mode=immediate"]).unwrap();
+    drop(pod);
+    server.start().unwrap();
+    assert_eq!(replica.pod().carts_in("w1").len(), 20);
+}
+
+#[test]
 fn pods_recover_when_postgres_hangs_or_turns_read_only() {
     survives(Rig::new(4), &[Fault::PostgresHangs, Fault::PostgresReadOnly]);
 }
