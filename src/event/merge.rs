@@ -139,17 +139,15 @@ impl Entry {
         }
     }
 
-    /// The null value that removes a copy of the winning state, if one does.
+    /// The null value that removes the winning state, if one does.
     pub fn nulled_by(&self) -> Option<&Null> {
         let updated_at = self.winner.as_ref()?.updated_at()?;
-        // Within one source, offsets tell which came first. Between two, only times can.
-        let removes = |null: &Null, copy: &Place| match copy.source == null.place.source {
-            true => copy.offset < null.place.offset,
-            false => updated_at <= null.time,
+        // If the null value's own source has the state, offsets tell which came first. Otherwise only times can.
+        let removes = |null: &&Null| match self.copies.iter().find(|copy| copy.source == null.place.source) {
+            Some(copy) => copy.offset < null.place.offset,
+            None => updated_at <= null.time,
         };
-        self.nulls
-            .iter()
-            .find(|null| self.copies.iter().any(|copy| removes(null, copy)))
+        self.nulls.iter().find(removes)
     }
 
     /// The cart to serve while it is in the window, or why there is none.
@@ -267,6 +265,18 @@ mod tests {
         assert_eq!(in_every_order(&older), None);
         let newer = [(Source::Post, 0, version(1, 6)), (KAFKA, 5, None)];
         assert_eq!(in_every_order(&newer), version(1, 6));
+    }
+
+    #[test]
+    fn a_cart_that_came_back_after_a_null_value_stays_when_a_copy_comes_another_way() {
+        let read_again = Source::Kafka {
+            incarnation: 2,
+            partition: 0,
+        };
+        for other in [Source::Post, read_again] {
+            let records = [(KAFKA, 5, None), (KAFKA, 6, version(2, 4)), (other, 7, version(2, 4))];
+            assert_eq!(in_every_order(&records), version(2, 4));
+        }
     }
 
     #[test]

@@ -195,7 +195,7 @@ fn reconcile(sources: &BTreeMap<Source, Told>) -> Option<Served> {
         .map(|(_, told)| told.best.clone()?.1.filter(|_| !told.nulled))
         .collect();
     let winner = states?.pop()?;
-    let came_another_way = |source| holders.iter().any(|&(holder, _)| holder != source);
+    let came_another_way = |source| holders.iter().all(|&(holder, _)| holder != source);
     let outlived = sources
         .iter()
         .any(|(source, told)| came_another_way(source) && told.null_times.iter().any(|&time| time >= winner.time));
