@@ -17,6 +17,9 @@ BEGIN
 END $$;
 ALTER TABLE carts ALTER key_fields DROP DEFAULT;
 
+-- See the function of that name.
+ALTER TABLE epoch ADD recovered_at timestamptz;
+
 -- The fenced pods will not finish what they have leased.
 UPDATE tasks SET due_at = now(), holder = NULL WHERE holder IS NOT NULL;
 

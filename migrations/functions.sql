@@ -10,6 +10,29 @@ BEGIN
                      pg_relation_filenode('carts'), pg_relation_filenode('feed'));
 END $$;
 
+-- Changes when the server recovers from the crash of one backend, which throws its statistics away.
+-- Without them (they are off, or their collector did not start), asking could take 10 s.
+CREATE OR REPLACE FUNCTION recovered_at() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT stats_reset FROM pg_stat_bgwriter WHERE current_setting('track_counts')::boolean);
+END $$;
+
+-- The epoch's id, or null if it has ended. A crash ends every session, so each looks for one only
+-- once: before PostgreSQL 15, reading the statistics takes milliseconds.
+CREATE OR REPLACE FUNCTION current_epoch() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    current record;
+BEGIN
+    SELECT id, recovered_at INTO current FROM epoch WHERE server = server();
+    IF current.id::text <> coalesce(current_setting('cart_replica.checked_epoch', true), '') THEN
+        IF current.recovered_at IS DISTINCT FROM recovered_at() THEN
+            RETURN NULL;
+        END IF;
+        PERFORM set_config('cart_replica.checked_epoch', current.id::text, false);
+    END IF;
+    RETURN current.id;
+END $$;
+
 -- Starts each transaction: bounds its waits, and returns the epoch, or null if that has ended.
 --
 -- It also fences off releases that cannot read what is stored here. `known_version` is the latest
@@ -42,7 +65,7 @@ BEGIN
                  -- Every other level waits at least for the disk, and says how to treat standbys.
                  WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true)
             END;
-    RETURN (SELECT id FROM epoch WHERE server = server());
+    RETURN current_epoch();
 END $$;
 
 -- `advance`, `claim` and `follow` may each be a whole transaction, which saves two round trips.

@@ -137,13 +137,14 @@ fn differences(ours: &Map<String, Value>, recorded: &Map<String, Value>) -> Vec<
 
 /// Starts a new one if the last has ended.
 async fn current_epoch(tx: &Tx) -> Result<Epoch> {
-    if let Some(row) = tx.optional("SELECT id FROM epoch WHERE server = server()", &[]).await? {
+    let sql = "SELECT id FROM epoch WHERE server = server() AND recovered_at IS NOT DISTINCT FROM recovered_at()";
+    if let Some(row) = tx.optional(sql, &[]).await? {
         return Ok(Epoch(row.get("id")));
     }
     // Feed rows from another server would be replayed once this one's transaction ids reached theirs.
     tx.script("DELETE FROM epoch; DELETE FROM feed").await?;
     let id = fastrand::i64(..);
-    tx.execute("INSERT INTO epoch (id, server) VALUES ($1, server())", &[&id])
-        .await?;
+    let sql = "INSERT INTO epoch (id, server, recovered_at) VALUES ($1, server(), recovered_at())";
+    tx.execute(sql, &[&id]).await?;
     Ok(Epoch(id))
 }

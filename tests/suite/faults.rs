@@ -14,7 +14,7 @@ use crate::harness::{assert_mentions, cart, database, message, posted, seconds, 
 use crate::support::kafka::{Topic, shared_brokers};
 use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
-use crate::support::process::{Process, Signal};
+use crate::support::process::{Process, Signal, send};
 use crate::support::proxy::Proxy;
 use crate::support::{block_on, eventually, port, until, until_eq};
 
@@ -39,6 +39,30 @@ fn pods_recover_when_postgres_crashes() {
         Rig::new(3),
         &[Fault::PostgresCrashes, Fault::BackendKilled, Fault::ConnectionsCut],
     );
+}
+
+#[test]
+fn a_crash_ends_the_epoch_even_where_unlogged_tables_outlive_it() {
+    let server = postgres::start("");
+    let replica = Replica::on(&server.url(), None, "");
+    let pod = replica.pod();
+    let sql = replica.sql();
+    sql.run("ALTER TABLE epoch SET LOGGED");
+    let epoch = sql.number("SELECT id FROM epoch");
+    // These transaction ids reach no disk, so the server gives them out again.
+    for _ in 0..50 {
+        sql.run("BEGIN; SELECT pg_current_xact_id(); ROLLBACK");
+    }
+    pod.fresh("/count/by-warehouse");
+    send(sql.number("SELECT pg_backend_pid()") as u32, Signal::SIGKILL);
+    until("the server has crashed", || sql.try_run("SELECT").is_err());
+
+    eventually(|| pod.try_post(cart("c1", 1, "w1")).having(202));
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    assert_eq!(pod.metric("audit_differences_total"), 0.0);
+    until("the epoch is a new one", || {
+        replica.sql().number("SELECT id FROM epoch") != epoch
+    });
 }
 
 #[test]

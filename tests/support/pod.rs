@@ -50,7 +50,7 @@ impl Replica {
         let mut replica = Self {
             schema: schema.clone(),
             topic: topic.clone(),
-            binary: BINARY.into(),
+            binary: std::env::var_os("POD_BINARY").map_or(BINARY.into(), PathBuf::from),
             url: url.to_owned(),
             environment: BTreeMap::new(),
             folder,
