@@ -1,6 +1,7 @@
 -- Format 2: an entry holds a kept document, and nothing that depends on the order of the indexes.
+-- Positions know their leader epoch, and the schema keeps evidence of holes.
 --
--- No row is rewritten, so this takes a moment whatever the store's size. A blob in format 1 is read
+-- No cart is rewritten, so this takes a moment whatever the store's size. A blob in format 1 is read
 -- as it is, and replaced at its cart's next change.
 
 -- Waits for the transactions that pods have begun. Later ones meet the fence in `enter`.
@@ -19,6 +20,35 @@ ALTER TABLE carts ALTER key_fields DROP DEFAULT;
 
 -- See the function of that name.
 ALTER TABLE epoch ADD recovered_at timestamptz;
+
+-- A schema reads one topic. If it has had others, or is no longer filled from any, the migrating pod's settings hold.
+DELETE FROM topics WHERE name <> current_setting('cart_replica.topic');
+DELETE FROM positions WHERE incarnation NOT IN (SELECT incarnation FROM topics);
+DELETE FROM probes WHERE incarnation NOT IN (SELECT incarnation FROM topics);
+CREATE UNIQUE INDEX one_topic ON topics ((true));
+ALTER TABLE topics ADD cluster_id text NOT NULL DEFAULT '';
+
+-- A partition whose log is cut back gets an incarnation of its own.
+ALTER TABLE positions
+    DROP CONSTRAINT positions_pkey,
+    ADD PRIMARY KEY (partition),
+    -- The leader of this epoch had the records that have been queued. -1 if that is not known.
+    ADD leader_epoch integer NOT NULL DEFAULT -1,
+    -- Where the log ended when the incarnation began.
+    ADD history_end bigint NOT NULL DEFAULT 0;
+
+-- Those of the leaders that gave `ends`.
+ALTER TABLE probes ADD leader_epochs integer[];
+UPDATE probes SET leader_epochs = array_fill(-1, ARRAY[cardinality(ends)]);
+
+-- Evidence of holes reaches the pods in the feed, with the changes that it is about or by itself.
+ALTER TABLE feed ALTER changes DROP NOT NULL, ADD evidence bytea;
+
+-- The evidence of the feed rows that are gone.
+CREATE TABLE evidence (
+    id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    evidence bytea NOT NULL
+);
 
 -- The fenced pods will not finish what they have leased.
 UPDATE tasks SET due_at = now(), holder = NULL WHERE holder IS NOT NULL;

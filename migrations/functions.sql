@@ -83,14 +83,15 @@ END $$;
 -- not the old one. Returns the places in the arrays of those that moved.
 CREATE OR REPLACE FUNCTION advance(schema_name text, known_version integer, known_epoch bigint,
                                    incarnations bigint[], partitions integer[],
-                                   old_offsets bigint[], new_offsets bigint[], sizes integer[], batches bytea[],
+                                   old_offsets bigint[], new_offsets bigint[], new_epochs integer[],
+                                   sizes integer[], batches bytea[],
                                    OUT moved integer[]) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('search_path', quote_ident(schema_name), true);
     PERFORM expect(schema_name, known_version, known_epoch);
     moved := '{}';
     FOR nth IN 1 .. cardinality(partitions) LOOP
-        UPDATE positions SET next_offset = new_offsets[nth]
+        UPDATE positions SET next_offset = new_offsets[nth], leader_epoch = new_epochs[nth]
         WHERE incarnation = incarnations[nth] AND partition = partitions[nth] AND next_offset = old_offsets[nth];
         CONTINUE WHEN NOT FOUND;
         moved := moved || nth;
@@ -103,7 +104,7 @@ END $$;
 -- Leases the oldest due tasks, or by itself one that has failed before. `more` says that others are due.
 CREATE OR REPLACE FUNCTION claim(schema_name text, known_version integer, known_epoch bigint, claimant bigint)
 RETURNS TABLE (id bigint, token text, arrived_at timestamptz, retries integer, failures integer,
-               batch bytea, base_offset bigint, more boolean) LANGUAGE plpgsql AS $$
+               batch bytea, base_offset bigint, holds_partition boolean, more boolean) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     lease CONSTANT interval := '10 s';
@@ -123,41 +124,51 @@ BEGIN
     )
     UPDATE tasks SET due_at = now() + lease, holder = claimant
     WHERE id = ANY (ARRAY(SELECT id FROM picked))
-    RETURNING id, token::text, arrived_at, retries, failures, batch, base_offset,
+    RETURNING id, token::text, arrived_at, retries, failures, batch, base_offset, incarnation IS NOT NULL,
               (SELECT count(*) FROM due) > (SELECT count(*) FROM picked);
 END $$;
 
 -- The time of the latest probe whose records are all in `carts` or `dead_letters`.
+--
+-- A position that was reached under an earlier leader than the probe's proves nothing: that leader's
+-- log may have had other records. It counts once a record or a prober has brought it to the probe's epoch.
 CREATE OR REPLACE FUNCTION topic_as_of(of_incarnation bigint) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 DECLARE
     stored bigint[];
+    stored_epochs integer[];
+    has_earlier_tasks boolean;
 BEGIN
-    IF EXISTS (SELECT FROM tasks WHERE incarnation < of_incarnation) THEN
+    SELECT array_agg(least(next_offset, pending.first_offset) ORDER BY partition),
+           array_agg(nullif(leader_epoch, -1) ORDER BY partition),
+           bool_or(pending.incarnation < positions.incarnation)
+    INTO stored, stored_epochs, has_earlier_tasks
+    FROM positions
+    LEFT JOIN (SELECT partition, min(first_offset) AS first_offset, min(incarnation) AS incarnation
+               FROM tasks GROUP BY partition) pending USING (partition);
+    -- Or tasks of a partition that the topic has lost, by being made anew.
+    IF has_earlier_tasks OR EXISTS (SELECT FROM tasks WHERE incarnation < of_incarnation) THEN
         RETURN NULL;
     END IF;
-    stored := ARRAY(
-        SELECT least(next_offset, pending.first_offset)
-        FROM positions
-        LEFT JOIN (SELECT partition, min(first_offset) AS first_offset
-                   FROM tasks WHERE incarnation = of_incarnation GROUP BY partition) pending USING (partition)
-        WHERE incarnation = of_incarnation
-        ORDER BY partition);
     RETURN (
         SELECT at FROM probes
         WHERE incarnation = of_incarnation
           -- After the clock has stepped back, a probe may claim a time that is yet to come.
           AND at <= now()
-          AND NOT EXISTS (SELECT FROM unnest(ends, stored) AS pair(needed, reached) WHERE needed > reached)
+          AND NOT EXISTS (
+              SELECT FROM unnest(ends, leader_epochs, stored, stored_epochs)
+                  AS each_partition(needed, needed_epoch, reached, reached_epoch)
+              WHERE needed > reached OR needed_epoch > reached_epoch)
         ORDER BY at DESC LIMIT 1);
 END $$;
 
 -- Everything acknowledged before this time is stored. Null while no such time is known.
+-- A caller that names no topic is still held to the schema's.
 CREATE OR REPLACE FUNCTION store_as_of(topic text) RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 DECLARE
     probed timestamptz := now();
 BEGIN
-    IF topic IS NOT NULL THEN
-        probed := topic_as_of((SELECT incarnation FROM topics WHERE name = topic));
+    IF topic IS NOT NULL OR EXISTS (SELECT FROM topics) THEN
+        probed := topic_as_of((SELECT incarnation FROM topics WHERE name = coalesce(topic, name)));
     END IF;
     RETURN CASE WHEN probed IS NOT NULL THEN least(probed, (SELECT min(queued_at) FROM tasks)) END;
 END $$;
@@ -166,7 +177,8 @@ END $$;
 -- the same snapshot. `changes` is null if a full load would be the lighter way to catch up.
 CREATE OR REPLACE FUNCTION follow(schema_name text, known_version integer, known_epoch bigint, topic text, seen text,
                                   OUT snapshot text, OUT trims bigint, OUT now timestamptz, OUT as_of timestamptz,
-                                  OUT work_waits boolean, OUT changes bytea[]) LANGUAGE plpgsql STABLE AS $$
+                                  OUT work_waits boolean, OUT changes bytea[], OUT evidence bytea[])
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     max_bytes CONSTANT integer := 32 * 1024 * 1024;
     -- By then the pod that queued a task has usually claimed it.
@@ -184,6 +196,9 @@ BEGIN
     work_waits := EXISTS (SELECT FROM tasks WHERE due_at < now() - unclaimed_after);
     IF max_bytes > (SELECT coalesce(sum(octet_length(feed.changes)), 0)
                     FROM feed WHERE xid >= later OR xid = ANY (running)) THEN
-        changes := ARRAY(SELECT feed.changes FROM feed WHERE xid >= later OR xid = ANY (running) ORDER BY seq);
+        SELECT coalesce(array_agg(feed.changes ORDER BY seq) FILTER (WHERE feed.changes IS NOT NULL), '{}'),
+               array_agg(feed.evidence) FILTER (WHERE feed.evidence IS NOT NULL)
+        INTO changes, evidence
+        FROM feed WHERE xid >= later OR xid = ANY (running);
     END IF;
 END $$;

@@ -29,6 +29,11 @@ impl BlobError {
     pub fn damaged(cause: impl ToString) -> Self {
         Self::Damaged(cause.to_string())
     }
+
+    /// For an earlier format in which no such value was ever stored.
+    pub fn impossible_format(format: u8) -> Self {
+        Self::Damaged(format!("it cannot have format {format}"))
+    }
 }
 
 /// A value that is stored in Postgres.

@@ -1,6 +1,6 @@
 //! Answers "which carts are active in this warehouse right now?" from memory, on any number of pods.
 //!
-//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`wire`] ← [`cache`].
+//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`holes`], [`wire`] ← [`cache`].
 //! In the rest, too, imports point one way: `kafka`, `postgres`, `runtime` ← `actors` ← `http` ← `pod` ← `cli`.
 //! `docs/architecture.md` follows a cart through them.
 //!
@@ -9,6 +9,7 @@
 pub mod blob;
 pub mod cache;
 pub mod event;
+pub mod holes;
 pub mod time;
 pub mod wire;
 

@@ -130,7 +130,6 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
 
     let job = Monitor {
         database: handles.database.clone(),
-        topic: handles.topic(),
         observations: observations_sender,
         partitions: to_partitions,
         metrics: handles.metrics.monitor.clone(),
@@ -173,10 +172,6 @@ struct Handles {
 }
 
 impl Handles {
-    fn topic(&self) -> Option<String> {
-        self.config.topic().map(str::to_owned)
-    }
-
     fn start_partitions(
         &self,
         actor: Actor<Partitions>,
@@ -247,12 +242,14 @@ impl Handles {
         Refresher {
             database: self.database.clone(),
             rules: self.rules.clone(),
-            topic: self.topic(),
+            judge: self.config.judge(),
+            topic: self.config.topic().map(str::to_owned),
             clock: self.clock.clone(),
             cache: self.cache.clone(),
             cache_writer: CacheMailboxes {
                 replace: cache_writer.mailbox(),
                 apply: cache_writer.mailbox(),
+                set_holes: cache_writer.mailbox(),
                 vouch: cache_writer.mailbox(),
             },
             workers,
@@ -288,10 +285,12 @@ impl Handles {
         };
         let gate = Gate {
             cache: self.cache.clone(),
+            clock: self.clock.clone(),
             max_staleness,
             can_hurry,
             diagnoser: diagnoser.clone(),
             shows_errors: self.config.auth.is_local(),
+            incomplete_reads: self.metrics.incomplete_reads.clone(),
         };
         let answers = Arc::new(Answers::new(self.names.clone(), ANSWER_BYTES));
         // Half of the cores are left to the light requests.
@@ -302,14 +301,12 @@ impl Handles {
             reads: Reads {
                 gate: gate.clone(),
                 cache: self.cache.clone(),
-                clock: self.clock.clone(),
                 answers: answers.clone(),
                 offload: rendering.clone(),
                 metrics: self.metrics.reads.clone(),
             },
             watches: Watches {
                 gate: gate.clone(),
-                cache: self.cache.clone(),
                 cache_writer,
             },
             intake: Intake::new(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use prometheus::IntGauge;
 
-use super::messages::{Apply, NeedsLoad, OpenWatch, Replace, ShuttingDown, Vouch};
+use super::messages::{Apply, NeedsLoad, OpenWatch, Replace, SetHoles, ShuttingDown, Vouch};
 use crate::cache;
 use crate::diagnosis::Readiness;
 use crate::runtime::{Delivery, Job, Pause, Receive};
@@ -37,11 +37,11 @@ impl State {
 }
 
 impl CacheWriter {
-    /// Makes the pod ready once it is fresh, and from then on logs when that changes.
+    /// Makes the pod ready once it is fresh and its schema is fit, and from then on logs when it goes stale.
     fn note_freshness(&self, state: &mut State) {
         let staleness = self.writer.cache().staleness();
         if staleness.is_some_and(|age| age <= self.max_staleness) {
-            if self.readiness.mark_fresh() {
+            if !self.writer.cache().holes().keeps_unready() && self.readiness.mark_fresh() {
                 tracing::info!("ready");
             }
             if std::mem::take(&mut state.is_stale) {
@@ -56,8 +56,8 @@ impl CacheWriter {
 
 impl Receive<Replace> for CacheWriter {
     fn receive(&mut self, state: &mut State, delivery: Delivery<Replace>) {
-        let Replace(loaded, freshness) = delivery.message;
-        self.writer.replace(loaded, freshness);
+        let Replace(loaded, freshness, holes) = delivery.message;
+        self.writer.replace(loaded, freshness, holes);
         state.is_loaded = true;
         self.note_freshness(state);
         delivery.reply.send(());
@@ -71,6 +71,14 @@ impl Receive<Apply> for CacheWriter {
             self.writer.apply(&changes, self.clock.now());
         }
         delivery.reply.send(state.check_loaded());
+    }
+}
+
+impl Receive<SetHoles> for CacheWriter {
+    fn receive(&mut self, _: &mut State, delivery: Delivery<SetHoles>) {
+        let SetHoles(holes) = delivery.message;
+        self.writer.set_holes(holes);
+        delivery.reply.send(());
     }
 }
 

@@ -5,6 +5,7 @@
 
 use crate::cache::{Freshness, Loaded, Subject, View, Watch};
 use crate::event::{Changes, Event};
+use crate::holes::{Evidence, Holes};
 use crate::postgres;
 use crate::postgres::dead_letters::Letter;
 use crate::postgres::queue::{Advance, NewTask, TaskId};
@@ -66,6 +67,7 @@ pub struct Decoded {
     /// How many records were about no cart.
     pub ignored: u64,
     pub newest_event: Time,
+    pub evidence: Evidence,
 }
 
 impl Decoded {
@@ -76,6 +78,7 @@ impl Decoded {
             letters: Vec::new(),
             ignored: 0,
             newest_event: Time(0),
+            evidence: Evidence::default(),
         }
     }
 }
@@ -97,8 +100,8 @@ impl Message for Write {
 #[error("the cache must be loaded again")]
 pub struct NeedsLoad;
 
-/// Refresher → cache writer: a full load, with its freshness if it has any.
-pub struct Replace(pub Loaded, pub Option<Freshness>);
+/// Refresher → cache writer: a full load, with its freshness if it has any, and its holes.
+pub struct Replace(pub Loaded, pub Option<Freshness>, pub Holes);
 
 impl Message for Replace {
     type Reply = ();
@@ -109,6 +112,13 @@ pub struct Apply(pub Changes);
 
 impl Message for Apply {
     type Reply = Result<(), NeedsLoad>;
+}
+
+/// Refresher → cache writer: these are the cache's holes from now on.
+pub struct SetHoles(pub Holes);
+
+impl Message for SetHoles {
+    type Reply = ();
 }
 
 /// Refresher → cache writer: with the changes so far, the cache is this fresh.

@@ -6,7 +6,6 @@ mod audit;
 mod beat;
 mod cache_writer;
 mod collector;
-mod continuity;
 mod enqueuer;
 mod monitor;
 mod partitions;

@@ -18,7 +18,6 @@ const SUSPICIOUS_AGE: Duration = Duration::from_secs(5);
 
 pub struct Monitor {
     pub database: Database,
-    pub topic: Option<String>,
     pub observations: watch::Sender<Option<Arc<Observation>>>,
     /// `None` without Kafka.
     pub partitions: Option<Mailbox<Observed>>,
@@ -34,11 +33,8 @@ impl Receive<PositionsChanged> for Monitor {}
 
 impl Monitor {
     async fn observe(&self, tx: &Tx) -> Result<Observation> {
-        let (ledger, backlog, dead_letters) = tokio::try_join!(
-            ledger::read(tx, self.topic.as_deref()),
-            queue::backlog(tx),
-            dead_letters::count(tx)
-        )?;
+        let (ledger, backlog, dead_letters) =
+            tokio::try_join!(ledger::read(tx), queue::backlog(tx), dead_letters::count(tx))?;
         Ok(Observation {
             taken: tx.began(),
             ledger,

@@ -1,5 +1,6 @@
 //! Keeps the pod in the consumer group, and one reader running for each partition that it is given.
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -9,12 +10,13 @@ use prometheus::IntGauge;
 
 use super::messages::{GroupEvent, Observed};
 use super::reader::{Reader, ReaderHandles};
-use crate::diagnosis::Observations;
+use crate::diagnosis::{Observation, Observations};
 use crate::kafka::{self, Assignment, Member};
 use crate::runtime::{Child, Job, Mailbox, Pause, Receive, Supervisor};
 
 /// A pod that has not reached Postgres for this long leaves its partitions to those that can.
 const CUT_OFF_AFTER: Duration = Duration::from_secs(10);
+const LOOK_FOR_STALLS_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Partitions {
@@ -38,6 +40,8 @@ struct Subscription {
 pub struct State {
     membership: Option<(Member, Subscription)>,
     readers: Vec<(Assignment, Child)>,
+    /// What the last look for stalled partitions saw.
+    last_look: Option<Arc<Observation>>,
 }
 
 impl State {
@@ -63,9 +67,10 @@ impl Partitions {
         if observation.taken.elapsed() >= CUT_OFF_AFTER {
             return None;
         }
-        Some(Subscription {
+        let topic = observation.ledger.topic.as_ref()?;
+        (topic.name == self.settings.topic).then(|| Subscription {
             replica_id: observation.ledger.replica_id.clone(),
-            incarnation: observation.ledger.topic.as_ref()?.incarnation,
+            incarnation: topic.incarnation,
         })
     }
 
@@ -85,12 +90,42 @@ impl Partitions {
         Ok(())
     }
 
-    async fn follow_group(&self, state: &mut State) -> kafka::Result<()> {
+    fn poll(&self, member: &Member) -> anyhow::Result<()> {
+        let observation = self.observations.latest();
+        let Some(topic) = observation.as_ref().and_then(|seen| seen.ledger.topic.as_ref()) else {
+            return Ok(());
+        };
+        member.poll(topic.positions.iter().map(|position| position.next.offset).collect())?;
+        // There, the positions would mean other records.
+        if topic.is_on_other_cluster(&member.cluster_id().unwrap_or_default()) {
+            anyhow::bail!("Kafka: this is not the cluster that the schema has its positions in");
+        }
+        Ok(())
+    }
+
+    /// A partition may stall because a client believes a broker that is out of date: its reader's, or
+    /// that of the pod which deals out the partitions.
+    fn look_for_stalls(&self, state: &mut State) {
+        let Some(seen) = self.observations.latest() else { return };
+        let is_due = |last: &Arc<Observation>| seen.taken - last.taken >= LOOK_FOR_STALLS_EVERY;
+        if !state.last_look.as_ref().is_none_or(is_due) {
+            return;
+        }
+        if let Some(last) = state.last_look.replace(seen.clone())
+            && seen.ledger.has_stalled_since(&last.ledger)
+            && let Some((member, _)) = &state.membership
+        {
+            member.hear_all_brokers();
+        }
+    }
+
+    async fn follow_group(&self, state: &mut State) -> anyhow::Result<()> {
         self.join_or_leave(state)?;
+        self.look_for_stalls(state);
         let Some((member, subscription)) = &state.membership else {
             return Ok(());
         };
-        member.poll()?;
+        self.poll(member)?;
         let assignments = member.assignments();
         let revoked = state.readers.extract_if(.., |(assignment, _)| !assignment.is_current());
         let stopping: Vec<_> = revoked.map(|(_, reader)| reader.stop()).collect();

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::audit::Audit;
 use super::beat::Phase;
-use super::messages::{Apply, ClientWaiting, Replace, StoreChanged, TasksWaiting, Vouch};
+use super::messages::{Apply, ClientWaiting, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch};
 use crate::blob::Blob;
 use crate::cache::{Cache, Freshness, Loader};
 use crate::event::{Changes, Rules};
+use crate::holes::{Evidence, Hole, Holes, Judge};
 use crate::metrics;
 use crate::postgres::feed::{self, Cursor};
-use crate::postgres::{self, Database, Mode, Tx, store};
+use crate::postgres::{self, Database, Mode, Tx, evidence, store};
 use crate::runtime::{AnyOf, Job, Mailbox, Pause, Receive, Vitals};
 use crate::time::{Clock, Time};
 
@@ -27,16 +28,18 @@ const CARTS_BETWEEN_SIGNS: usize = 4096;
 pub struct CacheMailboxes {
     pub replace: Mailbox<Replace>,
     pub apply: Mailbox<Apply>,
+    pub set_holes: Mailbox<SetHoles>,
     pub vouch: Mailbox<Vouch>,
 }
 
 pub struct Refresher {
     pub database: Database,
     pub rules: Arc<Rules>,
+    pub judge: Judge,
     pub topic: Option<String>,
     /// It is the refresher that sets it.
     pub clock: Arc<Clock>,
-    /// For the audit to read.
+    /// Only to read.
     pub cache: Cache,
     pub cache_writer: CacheMailboxes,
     pub workers: AnyOf<TasksWaiting>,
@@ -59,6 +62,8 @@ enum CacheState {
 #[derive(Default)]
 pub struct State {
     cache: CacheState,
+    /// All of it, up to the cursor.
+    evidence: Evidence,
     last_change: Option<Instant>,
     audit: Audit,
 }
@@ -72,6 +77,7 @@ struct Snapshot {
     now: Time,
     freshness: Option<Freshness>,
     rows: Option<Vec<Vec<u8>>>,
+    new_evidence: Evidence,
 }
 
 impl Refresher {
@@ -87,6 +93,7 @@ impl Refresher {
             cursor: progress.cursor,
             now: progress.now,
             rows: progress.rows,
+            new_evidence: progress.evidence,
         })
     }
 
@@ -94,6 +101,7 @@ impl Refresher {
     async fn load(&self, state: &mut State) -> anyhow::Result<()> {
         let mut tx = self.database.begin(Mode::Snapshot).await?;
         let snapshot = self.snapshot(&tx, None).await?;
+        let evidence = evidence::read(&tx).await?;
         let mut loader = Loader::new(self.rules.clone());
         store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
             if let Ok(cart) = entry.served() {
@@ -118,7 +126,9 @@ impl Refresher {
         };
         let known = still_true.into_iter().chain(snapshot.freshness);
         let freshness = known.max_by_key(|freshness| freshness.as_of);
-        self.cache_writer.replace.ask(Replace(loaded, freshness)).await?;
+        let holes = self.judge(&evidence);
+        self.cache_writer.replace.ask(Replace(loaded, freshness, holes)).await?;
+        state.evidence = evidence;
         state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.full_refreshes.inc();
         Ok(())
@@ -136,12 +146,20 @@ impl Refresher {
         };
 
         state.cache = CacheState::Unknown;
+        state.evidence.merge(&snapshot.new_evidence);
+        let holes = self.judge(&state.evidence);
+        // Reads see each change as it is applied, so meanwhile they get the holes of both states.
+        if !rows.is_empty() && holes != self.cache.holes() {
+            self.set_holes(holes.together_with(&self.cache.holes())).await?;
+        }
         for row in rows {
             let changes = Changes::from_blob(&row)?;
             self.metrics.changes.inc_by(changes.carts.len() as u64);
             self.cache_writer.apply.ask(Apply(changes)).await??;
             state.last_change = Some(Instant::now());
         }
+        let is_complete = snapshot.freshness.is_some() && !holes.keeps_unready();
+        self.set_holes(holes).await?;
         if let Some(freshness) = snapshot.freshness {
             self.cache_writer.vouch.ask(Vouch(freshness)).await??;
         }
@@ -151,7 +169,40 @@ impl Refresher {
         if audits {
             self.audit(&mut state.audit, &tx).await?;
         }
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        if is_complete && !state.evidence.was_complete() {
+            self.record_completeness().await?;
+        }
+        Ok(())
+    }
+
+    /// Logs each cause that comes or goes.
+    fn judge(&self, evidence: &Evidence) -> Holes {
+        let now = self.clock.now();
+        let cutoff = self.cache.cutoff(now, None);
+        let holes = self.judge.holes(evidence, cutoff);
+        let earlier = self.cache.holes();
+        let is_in = |hole: &Hole, holes: &Holes| holes.all().iter().any(|each| each.cause.name() == hole.cause.name());
+        for hole in holes.all().iter().filter(|hole| !is_in(hole, &earlier)) {
+            tracing::error!("a hole: reads that meet it get 503. {}", hole.describe(now, cutoff));
+        }
+        for hole in earlier.all().iter().filter(|hole| !is_in(hole, &holes)) {
+            tracing::info!(cause = hole.cause.name(), "a hole has closed");
+        }
+        holes
+    }
+
+    async fn set_holes(&self, holes: Holes) -> anyhow::Result<()> {
+        if holes != self.cache.holes() {
+            self.cache_writer.set_holes.ask(SetHoles(holes)).await?;
+        }
+        Ok(())
+    }
+
+    async fn record_completeness(&self) -> postgres::Result<()> {
+        let tx = self.database.begin(Mode::Lazy).await?;
+        feed::append_evidence(&tx, &Evidence::of_completeness()).await?;
+        tx.commit().await
     }
 
     async fn audit(&self, audit: &mut Audit, tx: &Tx) -> anyhow::Result<()> {

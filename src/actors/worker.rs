@@ -7,11 +7,12 @@ use std::time::Duration;
 use super::beat::Phase;
 use super::messages::{Decoded, TasksWaiting, Write};
 use super::retry::{Action, Failure};
-use crate::event::{Batch, Decoder, Event, Fact, Record, Refusal};
+use crate::event::{Batch, Decoder, Event, Fact, Record, Refusal, Source};
+use crate::holes::{Evidence, Loss, Tally};
 use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
 use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
-use crate::postgres::{Database, Error, Mode, Result, Tx, store};
+use crate::postgres::{Database, Error, Mode, Result, Tx, feed, store};
 use crate::runtime::{AnyOf, Delivery, Job, Mailbox, Pause, Receive};
 use crate::time::{Clock, Time};
 
@@ -61,6 +62,7 @@ impl Worker {
         let Batch { source, records } = task.batch()?;
         self.metrics.records_decoded.inc_by(records.len() as u64);
         let mut decoded = Decoded::nothing_of(task.id.clone());
+        let mut tally = self.tally(task, source);
         for record in records {
             let decode = AssertUnwindSafe(|| self.decoder.decode(source, &record, task.arrived));
             let panicked = |_| Err(Refusal("the decoder panicked, which is a bug".to_owned()));
@@ -68,18 +70,25 @@ impl Worker {
                 Ok(Some(event)) => {
                     let time = time_of(&event, &record, task.arrived);
                     decoded.newest_event = decoded.newest_event.max(time);
+                    tally.add_event(&record, &event);
                     decoded.events.push(event);
                 }
-                Ok(None) => decoded.ignored += 1,
-                Err(Refusal(cause)) => decoded.letters.push(Letter {
-                    cause,
-                    arrived: task.arrived,
-                    source,
-                    record,
-                }),
+                Ok(None) => {
+                    tally.add_ignored(&record);
+                    decoded.ignored += 1;
+                }
+                Err(refusal) => {
+                    tally.add_refused(&record, &refusal);
+                    decoded.letters.push(letter(task, source, record, refusal));
+                }
             }
         }
+        decoded.evidence = tally.finish();
         Ok(decoded)
+    }
+
+    fn tally(&self, task: &Task, source: Source) -> Tally<'_> {
+        Tally::new(self.decoder.rules(), source, task.arrived, task.is_replay(source))
     }
 
     async fn write(&self, tasks: &[Task]) -> Result<()> {
@@ -137,18 +146,29 @@ impl Worker {
         }
         tracing::warn!(cause, "an event keeps failing, and is now a dead letter");
         let Ok(Batch { source, records }) = task.batch() else {
+            feed::append_evidence(tx, &Evidence::of_loss(Loss::Damaged, task.arrived)).await?;
             return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
         };
-        let letter = |record| Letter {
-            cause: cause.to_owned(),
-            arrived: task.arrived,
-            source,
-            record,
-        };
-        let letters: Vec<Letter> = records.into_iter().map(letter).collect();
+        let refusal = Refusal(cause.to_owned());
+        let mut tally = self.tally(task, source);
+        let mut letters = Vec::new();
+        for record in records {
+            tally.add_refused(&record, &refusal);
+            letters.push(letter(task, source, record, refusal.clone()));
+        }
+        feed::append_evidence(tx, &tally.finish()).await?;
         let buried = dead_letters::bury(tx, &letters).await?;
         self.metrics.events.count_refused(letters.len(), buried);
         Ok(())
+    }
+}
+
+fn letter(task: &Task, source: Source, record: Record, Refusal(cause): Refusal) -> Letter {
+    Letter {
+        cause,
+        arrived: task.arrived,
+        source,
+        record,
     }
 }
 

@@ -43,14 +43,15 @@ impl Writer {
         let mut ours: HashSet<TaskId> = queue::finish(&tx, &ids).await?.into_iter().collect();
         tasks.retain(|decoded| ours.remove(&decoded.task));
 
-        let mut events = Vec::new();
+        let mut news = store::News::default();
         let mut letters = Vec::new();
         for decoded in &mut tasks {
-            events.append(&mut decoded.events);
+            news.events.append(&mut decoded.events);
+            news.newest_event = news.newest_event.max(decoded.newest_event);
+            news.evidence.merge(&decoded.evidence);
             letters.append(&mut decoded.letters);
         }
-        let newest_event = tasks.iter().map(|decoded| decoded.newest_event).max();
-        let outcomes = store::write(&tx, &self.rules, events, newest_event.unwrap_or_default()).await?;
+        let outcomes = store::write(&tx, &self.rules, news).await?;
         let buried = dead_letters::bury(&tx, &letters).await?;
         tx.commit().await?;
 

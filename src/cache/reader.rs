@@ -10,21 +10,24 @@ use super::carts::Carts;
 use super::freshness::Freshness;
 use super::group::{Index, Scope, Subject};
 use super::packed::{PackedCart, TemplateBytes};
+use crate::holes::Holes;
 use crate::time::Time;
 
 /// What the writer and the readers share.
 pub(super) struct Published {
     pub carts: Carts,
     pub freshness: Option<Freshness>,
+    pub holes: Holes,
     pub newest_event: Time,
     pub template_bytes: TemplateBytes,
 }
 
-/// A part of one state of the cache, and that state's freshness.
+/// A part of one state of the cache, and what is known of that whole state.
 pub struct View<T> {
     pub content: T,
     /// `None` while the cache cannot vouch for any time.
     pub freshness: Option<Freshness>,
+    pub holes: Holes,
 }
 
 /// Figures about the whole cache.
@@ -56,6 +59,7 @@ impl Cache {
         View {
             content: take(&published.carts),
             freshness: published.freshness.clone(),
+            holes: published.holes.clone(),
         }
     }
 
@@ -84,6 +88,10 @@ impl Cache {
 
     pub fn freshness(&self) -> Option<Freshness> {
         self.published.read().freshness.clone()
+    }
+
+    pub fn holes(&self) -> Holes {
+        self.published.read().holes.clone()
     }
 
     /// The age of the as-of time, if there is one.

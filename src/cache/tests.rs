@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use super::*;
 use crate::event::{Change, Changes, Entry, Removal, Rules};
+use crate::holes::Holes;
 use crate::model::{self, Mirror, SETTINGS, WAREHOUSES, cart_at, decoder, seconds, stored, with};
 use crate::time::Time;
 use crate::wire::Names;
@@ -193,7 +194,7 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
         }
         let mut loaded = Bench::new(SETTINGS);
         loaded.now = bench.now;
-        loaded.writer.replace(loader.finish(), None);
+        loaded.writer.replace(loader.finish(), None, Holes::default());
         for (form, key) in [(Form::Count, None), (Form::List, Some("w0"))] {
             let question = question(form, index, key, None);
             assert!(loaded.ask(&question) == bench.ask(&question), "seed {seed}");
@@ -394,6 +395,6 @@ fn a_list_is_right_after_a_reload_and_after_the_clock_steps_back() {
     let restored = bench.cart("d", 1, "w1");
     let mut loader = Loader::new(bench.rules.clone());
     loader.add(&stored(&restored));
-    bench.writer.replace(loader.finish(), None);
+    bench.writer.replace(loader.finish(), None, Holes::default());
     assert_eq!(bench.ask(&recent), body(&[&restored]));
 }

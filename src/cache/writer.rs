@@ -14,6 +14,7 @@ use super::packed::{PackedCart, Packer};
 use super::reader::{Cache, Published, View};
 use super::watch::{Watch, Watchers};
 use crate::event::{Change, Changes, Rules};
+use crate::holes::Holes;
 use crate::time::Time;
 use crate::wire::{Names, Reason};
 
@@ -45,6 +46,7 @@ impl Writer {
         let published = Published {
             carts,
             freshness: None,
+            holes: Holes::default(),
             newest_event,
             template_bytes: packer.template_bytes.clone(),
         };
@@ -127,13 +129,19 @@ impl Writer {
         }
     }
 
+    /// A hole must be set before the changes that open it, and stay until those that close it are applied.
+    pub fn set_holes(&mut self, holes: Holes) {
+        self.cache.published.write().holes = holes;
+    }
+
     /// Swaps in a full load. Watchers start again, since it may hold older versions than they saw.
-    pub fn replace(&mut self, loaded: Loaded, freshness: Option<Freshness>) {
+    pub fn replace(&mut self, loaded: Loaded, freshness: Option<Freshness>, holes: Holes) {
         self.end_watches();
         self.packer = loaded.packer;
         let mut published = self.cache.published.write();
         let old_carts = std::mem::replace(&mut published.carts, loaded.carts);
         published.freshness = freshness;
+        published.holes = holes;
         published.newest_event = published.newest_event.max(loaded.newest_event);
         published.template_bytes = self.packer.template_bytes.clone();
         drop(published);
@@ -145,10 +153,15 @@ impl Writer {
     /// A snapshot of the carts that are active at `now`, followed by every later change to them.
     pub fn watch(&mut self, subject: &Subject, now: Time) -> View<Watch> {
         self.expire(now);
-        let View { content, freshness } = self.cache.scope(subject);
+        let View {
+            content,
+            freshness,
+            holes,
+        } = self.cache.scope(subject);
         View {
             content: self.watchers.add(subject, content),
             freshness,
+            holes,
         }
     }
 

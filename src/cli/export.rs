@@ -3,9 +3,10 @@
 use std::io::{self, BufWriter, Write};
 
 use super::connect::begin;
+use super::holes;
 use crate::config::Config;
 use crate::event::Content;
-use crate::postgres::{Mode, feed, store};
+use crate::postgres::{Mode, evidence, feed, store};
 use crate::time::span;
 
 pub async fn run(config: &Config) -> anyhow::Result<()> {
@@ -17,6 +18,13 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
             eprintln!("cart-replica: the store is {} behind, and so is this export", span(age));
         }
         Some(_) => {}
+    }
+
+    for hole in holes::report(config, &evidence::read(&tx).await?, progress.now) {
+        eprintln!(
+            "cart-replica: the store has a hole, and so has this export. {}",
+            hole.detail
+        );
     }
 
     let mut out = BufWriter::new(io::stdout().lock());

@@ -6,6 +6,7 @@ mod dead_letters;
 mod demo;
 mod explain;
 mod export;
+mod holes;
 mod logging;
 mod serve;
 
@@ -56,6 +57,9 @@ enum Command {
     /// List, replay or drop the events that were set aside
     #[command(subcommand)]
     DeadLetters(dead_letters::Action),
+    /// List the stretches of the window that are known to be wrong, or accept them
+    #[command(subcommand)]
+    Holes(holes::Action),
     /// Say what the store holds for a cart or a group, and why it is or is not served
     Explain {
         /// A cart's id, or with --by, a key
@@ -97,6 +101,7 @@ async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCod
         Command::Serve => serve::run(config()?).await?,
         Command::Demo { listen } => demo::run(listen).await?,
         Command::DeadLetters(action) => dead_letters::run(&config()?, action).await?,
+        Command::Holes(action) => holes::run(&config()?, action).await?,
         Command::Explain { id, by } => explain::run(&config()?, &id, by.as_deref()).await?,
         Command::Export => export::run(&config()?).await?,
     }

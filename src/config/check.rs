@@ -3,7 +3,7 @@
 use super::error::Error;
 use super::sections::{Auth, Http, Kafka, Postgres};
 use crate::event::Rules;
-use crate::{kafka, postgres};
+use crate::{holes, kafka, postgres};
 
 /// Each index and each sum costs memory and time for every cart.
 const MAX_FIELDS: usize = 64;
@@ -14,7 +14,7 @@ const MAX_SCHEMA_NAME: usize = 63;
 const MAX_TOPIC_NAME: usize = 249;
 
 /// Every read takes these beside its key.
-const PARAMETERS: [&str; 2] = ["within", "max_staleness"];
+const PARAMETERS: [&str; 3] = ["within", "max_staleness", "incomplete"];
 
 pub(super) fn ensure(holds: bool, setting: &str, fault: &str) -> Result<(), Error> {
     if holds { Ok(()) } else { Err(Error::new(setting, fault)) }
@@ -62,6 +62,14 @@ pub(super) fn check_rules(rules: &Rules, list_name: &str) -> Result<(), Error> {
     for (field, values) in &rules.filter {
         let fault = "it lists no value, so it would remove every cart";
         ensure(!values.is_empty(), &format!("events.filter.{field}"), fault)?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_holes(holes: &holes::Settings, rules: &Rules) -> Result<(), Error> {
+    for name in &holes.optional {
+        let fault = format!("there is no index named {name:?}");
+        ensure(rules.indexes.contains_key(name), "holes.optional", &fault)?;
     }
     Ok(())
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::check::{check_auth, check_http, check_kafka, check_postgres, check_rules, ensure};
+use super::check::{check_auth, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure};
 use super::error::Error;
 use super::sections::{Auth, Cache, Http, Log, Store, Written};
 use super::source;
 use crate::event::{Decoder, Rules};
+use crate::holes::{self, Judge};
 use crate::kafka;
 use crate::postgres::{self, Access, Database};
 
@@ -23,6 +24,7 @@ pub struct Config {
     pub decoder: Arc<Decoder>,
     pub cache: Cache,
     pub store: Store,
+    pub holes: holes::Settings,
     pub log: Log,
 }
 
@@ -50,6 +52,7 @@ impl Config {
             rules.indexes = written.indexes;
         }
         check_rules(&rules, &written.http.list_name)?;
+        check_holes(&written.holes, &rules)?;
         let no_zone = |_| Error::new("events.timezone", "it must name a time zone, such as \"Europe/Moscow\"");
         Ok(Self {
             decoder: Arc::new(Decoder::new(rules).map_err(no_zone)?),
@@ -59,12 +62,17 @@ impl Config {
             auth: written.auth,
             cache: written.cache,
             store: written.store,
+            holes: written.holes,
             log: written.log,
         })
     }
 
     pub fn rules(&self) -> &Rules {
         self.decoder.rules()
+    }
+
+    pub fn judge(&self) -> Judge {
+        Judge::new(&self.holes, self.rules())
     }
 
     pub fn topic(&self) -> Option<&str> {
@@ -77,6 +85,7 @@ impl Config {
             let fault = "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL";
             return Err(Error::new("postgres.url", fault));
         };
-        Database::new(settings, self.rules(), access, driver).map_err(|error| Error::new("postgres.url", error))
+        Database::new(settings, self.rules(), self.topic(), access, driver)
+            .map_err(|error| Error::new("postgres.url", error))
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::event::{Field, Rules};
-use crate::kafka;
 use crate::time::parse_span;
+use crate::{holes, kafka};
 
 /// The settings as they were written.
 #[derive(Default, Deserialize)]
@@ -22,6 +22,7 @@ pub(super) struct Written {
     pub indexes: BTreeMap<String, Field>,
     pub cache: Cache,
     pub store: Store,
+    pub holes: holes::Settings,
     pub log: Log,
 }
 

@@ -99,6 +99,9 @@ impl Symptoms<'_> {
             suspect(Stage::Workers, "worker", "tasks wait in the queue")
         } else if self.uses_kafka && !is_probed {
             suspect(Stage::Kafka, "prober", "the brokers do not answer")
+        } else if ledger.topic.is_some() && !is_probed {
+            let reason = "the schema is filled from a topic that no pod reaches, and this one has no `kafka.brokers`";
+            suspect(Stage::Kafka, "prober", reason)
         } else if ledger.unread() > 0 {
             let reason = "records wait to be read, or stand behind a producer's open transaction";
             suspect(Stage::Kafka, "reader", reason)
@@ -111,8 +114,9 @@ impl Symptoms<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::Mark;
     use crate::model::seconds;
-    use crate::postgres::ledger::{Ledger, Topic};
+    use crate::postgres::ledger::{Ledger, Position, Topic};
     use crate::postgres::queue::Backlog;
     use crate::time::Time;
 
@@ -120,8 +124,11 @@ mod tests {
     fn observation(probe_age: u64, task_age: u64, unread: i64) -> Observation {
         let now = Time(0) + seconds(1000);
         let topic = Topic {
-            positions: vec![10],
-            ends: vec![10 + unread],
+            positions: vec![Position::default()],
+            ends: vec![Mark {
+                offset: unread,
+                leader_epoch: 0,
+            }],
             probed_at: now - seconds(probe_age),
             ..Topic::default()
         };
@@ -182,6 +189,6 @@ mod tests {
         symptoms.max_staleness = seconds(2);
         assert_eq!(blamed(symptoms), Some((Stage::Kafka, "prober")));
         symptoms.uses_kafka = false;
-        assert_eq!(blamed(symptoms), Some((Stage::Cache, "refresher")));
+        assert!(symptoms.suspect().unwrap().usual_reason.contains("no `kafka.brokers`"));
     }
 }

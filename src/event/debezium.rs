@@ -109,7 +109,7 @@ pub fn open(object: Object, rules: &Rules, keep: &Keep) -> Result<Envelope, Refu
             before: row("before", &|column| Ok(leads(column, &rules.id)))?,
         }),
         Some("m") => Ok(Envelope::Message),
-        Some("t") => refuse!("`op` is \"t\": the table was truncated, and the event does not say which carts it held"),
+        Some("t") => Err(Refusal::truncation()),
         _ => refuse!("`op` must be one of c, u, r, d, m and t (it is {op})"),
     }
 }

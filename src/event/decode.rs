@@ -65,7 +65,12 @@ impl Decoder {
         let null = |id: String| {
             let time = record.time.unwrap_or(arrived);
             let fact = Fact::Null(Null { place, time });
-            Ok(Some(Event { id, fact, keys: None }))
+            Ok(Some(Event {
+                id,
+                fact,
+                keys: None,
+                absent_keys: Vec::new(),
+            }))
         };
         let state = |object: Object, may_hold_base64: bool| {
             let row = Row {
@@ -124,6 +129,7 @@ impl Decoder {
         Ok(Event {
             id: id.into_owned(),
             fact: Fact::State(state),
+            absent_keys: self.absent_keys(row, keys.as_deref().unwrap_or_default()),
             keys,
         })
     }
@@ -164,6 +170,12 @@ impl Decoder {
             None => Ok(None),
         };
         self.rules.indexes.values().map(key).collect()
+    }
+
+    fn absent_keys(&self, row: &Row, keys: &[Option<String>]) -> Vec<usize> {
+        let indexes = self.rules.indexes.values().zip(keys).enumerate();
+        let absent = indexes.filter(|(_, (field, key))| key.is_none() && row.object.lacks(field.path()));
+        absent.map(|(index, _)| index).collect()
     }
 
     fn check_sums(&self, row: &Row) -> Result<(), Refusal> {

@@ -66,6 +66,7 @@ pub(super) fn read_batch(body: &[u8]) -> Result<record::Batch, BlobError> {
         key: old.key,
         value: old.value,
         headers: Vec::new(),
+        is_history: false,
     });
     Ok(record::Batch {
         source,

@@ -165,6 +165,16 @@ impl<'a> Object<'a> {
         Ok(self.find(field)?.filter(|value| !value.is_null()))
     }
 
+    /// Whether a name on the path is missing. A null on the way stands for all that would be within it.
+    pub fn lacks(&self, path: &str) -> bool {
+        match path.split_once('.') {
+            None => self.get(path).is_none(),
+            Some((name, rest)) => self
+                .get(name)
+                .is_none_or(|value| value.object().is_some_and(|inner| inner.lacks(rest))),
+        }
+    }
+
     /// `path` is what remains of the field's path at this object.
     fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
         let (name, rest) = path.split_once('.').unwrap_or((path, ""));

@@ -29,7 +29,7 @@ pub use derive::Derived;
 pub use json::quote;
 pub use limits::{MAX_AHEAD, MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES};
 pub use merge::{Change, Changes, Entry, Outcome, Removal};
-pub use record::{Batch, Header, Place, Record, Source};
+pub use record::{Batch, Header, Mark, Place, Record, Source};
 pub use refusal::Refusal;
 pub use rules::{Field, Format, Rules};
 pub use split::split;

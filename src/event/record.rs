@@ -32,6 +32,20 @@ pub struct Place {
     pub offset: i64,
 }
 
+/// A point in a partition's log. After an unclean election the same offset may follow other records,
+/// and the epoch tells the two logs apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub offset: i64,
+    /// The leader of this epoch had the records before the offset.
+    pub leader_epoch: i32,
+}
+
+impl Mark {
+    /// Kafka's value for an epoch that is not known.
+    pub const NO_EPOCH: i32 = -1;
+}
+
 /// A Kafka header. Names may repeat, and need not be text.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Header {
@@ -48,6 +62,8 @@ pub struct Record {
     pub key: Option<Bytes>,
     pub value: Option<Bytes>,
     pub headers: Vec<Header>,
+    /// It was already in its partition when the replica began to read that.
+    pub is_history: bool,
 }
 
 impl Record {

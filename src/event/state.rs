@@ -69,6 +69,8 @@ pub struct Event {
     pub fact: Fact,
     /// The state's key in each of the rules' indexes, filtered or not. Deletes and null values have none.
     pub keys: Option<Vec<Option<String>>>,
+    /// The places in `keys` whose field is not there at all, even as null.
+    pub absent_keys: Vec<usize>,
 }
 
 impl Event {

@@ -5,10 +5,6 @@ use super::merge::{Changes, Entry};
 use super::record::Batch;
 use crate::blob::{Blob, BlobError};
 
-fn unknown(format: u8) -> BlobError {
-    BlobError::Damaged(format!("it cannot have format {format}"))
-}
-
 /// Tasks and dead letters.
 impl Blob for Batch {
     const COMPRESSED: bool = true;
@@ -16,7 +12,7 @@ impl Blob for Batch {
     fn from_earlier(format: u8, body: &[u8]) -> Result<Self, BlobError> {
         match format {
             1 => format_1::read_batch(body),
-            _ => Err(unknown(format)),
+            _ => Err(BlobError::impossible_format(format)),
         }
     }
 }
@@ -27,7 +23,7 @@ impl Blob for Entry {
     fn from_earlier(format: u8, body: &[u8]) -> Result<Self, BlobError> {
         match format {
             1 => format_1::read_entry(body),
-            _ => Err(unknown(format)),
+            _ => Err(BlobError::impossible_format(format)),
         }
     }
 }
@@ -37,7 +33,7 @@ impl Blob for Changes {
     const COMPRESSED: bool = true;
 
     fn from_earlier(format: u8, _: &[u8]) -> Result<Self, BlobError> {
-        Err(unknown(format))
+        Err(BlobError::impossible_format(format))
     }
 }
 

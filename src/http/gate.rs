@@ -1,16 +1,22 @@
-//! The gate before every read: no answer comes from a state older than the client allows.
+//! The gate before every read: no answer comes from a state older than the client allows, or from
+//! one that is known to be wrong.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderName;
+use prometheus::IntCounter;
 
 use super::problem::Problem;
 use crate::actors::messages::ClientWaiting;
 use crate::cache::{Cache, Freshness};
 use crate::diagnosis::{Behind, Diagnoser};
+use crate::holes::Hole;
 use crate::runtime::Mailbox;
+use crate::time::{Clock, Time};
 
 pub(super) const AS_OF: HeaderName = HeaderName::from_static("replica-as-of");
+pub(super) const INCOMPLETE: HeaderName = HeaderName::from_static("replica-incomplete");
 
 /// How long a client that names its bound is kept waiting.
 pub(super) const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -22,11 +28,31 @@ pub(super) struct Demand {
     pub arrived: Instant,
     /// `None` is the pod's own bound.
     pub max_staleness: Option<Duration>,
+    pub allows_incomplete: bool,
+}
+
+/// What an answer that has been let through says of itself.
+pub(super) struct Pass {
+    pub freshness: Freshness,
+    /// The causes of the holes that it meets, if it meets any.
+    pub incomplete: Option<String>,
+}
+
+impl Pass {
+    /// For a 404 or a 503, which say the same.
+    pub fn label(self, problem: Problem) -> Problem {
+        let problem = problem.with(AS_OF, self.freshness.as_of.to_string());
+        match self.incomplete {
+            Some(causes) => problem.with(INCOMPLETE, causes),
+            None => problem,
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Gate {
     pub cache: Cache,
+    pub clock: Arc<Clock>,
     /// For requests that name no bound.
     pub max_staleness: Duration,
     /// The actors that can bring a later as-of time sooner.
@@ -34,6 +60,7 @@ pub struct Gate {
     pub diagnoser: Diagnoser,
     /// Whether a refusal may give an actor's error, which can name hosts and users. `/readyz` takes no token.
     pub shows_errors: bool,
+    pub incomplete_reads: IntCounter,
 }
 
 impl Gate {
@@ -76,8 +103,43 @@ impl Gate {
         }
     }
 
+    /// The earliest `updated_at` that a read admits now.
+    pub(super) fn cutoff(&self, within: Option<Duration>) -> Time {
+        self.cache.cutoff(self.clock.now(), within)
+    }
+
+    /// Lets a read through if its view's freshness and the holes that it meets at `cutoff` suit the demand.
+    pub(super) fn admit<'a>(
+        &self,
+        freshness: Option<Freshness>,
+        holes: impl Iterator<Item = &'a Hole>,
+        cutoff: Time,
+        demand: Demand,
+    ) -> Result<Pass, Problem> {
+        let freshness = self.admit_fresh(freshness, demand)?;
+        let holes: Vec<&Hole> = holes.collect();
+        let pass = Pass {
+            freshness,
+            incomplete: causes(&holes),
+        };
+        match holes.first() {
+            Some(longest) if !demand.allows_incomplete => {
+                self.incomplete_reads.inc();
+                Err(pass.label(self.refusal_for_hole(longest, cutoff)))
+            }
+            _ => Ok(pass),
+        }
+    }
+
+    pub(super) fn refusal_for_hole(&self, hole: &Hole, cutoff: Time) -> Problem {
+        let description = hole.describe(self.clock.now(), cutoff);
+        Problem::incomplete(format!(
+            "the answer would be incomplete. {description} `incomplete=allow` serves it as it is."
+        ))
+    }
+
     /// Lets a view's freshness through if it meets the demand.
-    pub(super) fn admit(&self, freshness: Option<Freshness>, demand: Demand) -> Result<Freshness, Problem> {
+    pub(super) fn admit_fresh(&self, freshness: Option<Freshness>, demand: Demand) -> Result<Freshness, Problem> {
         match freshness {
             Some(freshness) if self.meets(&freshness, demand) => Ok(freshness),
             other => Err(self.refusal(other, demand)),
@@ -102,4 +164,12 @@ impl Gate {
         let detail = format!("the pod is stale: its state is {age:.1}s old, and max_staleness is {bound}{cause}");
         Problem::unavailable(detail).with(AS_OF, freshness.as_of.to_string())
     }
+}
+
+/// Each once, with commas between them.
+fn causes(holes: &[&Hole]) -> Option<String> {
+    let mut names: Vec<&str> = holes.iter().map(|hole| hole.cause.name()).collect();
+    names.sort_unstable();
+    names.dedup();
+    (!names.is_empty()).then(|| names.join(", "))
 }

@@ -62,6 +62,7 @@ fn reference(name: &str) -> Value {
 fn problem_schema() -> Value {
     let refused_event = json!({"event": {"type": "integer", "minimum": 1}, "cause": typed("string")});
     let properties = json!({
+        "type": {"type": "string", "enum": ["incomplete"]},
         "title": typed("string"),
         "status": typed("integer"),
         "detail": typed("string"),
@@ -167,6 +168,10 @@ fn successes(config: &Config, route: &Route) -> Map<String, Value> {
         let description = "Every event that was acknowledged before this time is reflected.";
         success["headers"]["Replica-As-Of"] = header(description, json!({"type": "string", "format": "date-time"}));
     }
+    if route.takes_incomplete() {
+        let description = "The causes of the holes that the answer meets, if it meets any.";
+        success["headers"]["Replica-Incomplete"] = json!({"description": description, "schema": typed("string")});
+    }
     if route.takes_within() {
         success["headers"]["ETag"] = header("The same on every pod.", typed("string"));
         let description = "The answer is still the one that If-None-Match names";
@@ -192,6 +197,15 @@ fn parameters(route: &Route) -> Vec<Value> {
     if route.takes_max_staleness() {
         let description = "The oldest state that the client accepts, such as 30s.";
         parameters.push(parameter("max_staleness", description, false, span));
+    }
+    if route.takes_incomplete() {
+        let description = "Serves the answer even if the replica knows that it lacks something.";
+        parameters.push(parameter(
+            "incomplete",
+            description,
+            false,
+            json!({"type": "string", "enum": ["allow"]}),
+        ));
     }
     parameters
 }

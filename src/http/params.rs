@@ -31,6 +31,7 @@ impl Params {
             demand: Demand {
                 arrived,
                 max_staleness: None,
+                allows_incomplete: false,
             },
         };
         for (name, value) in form_urlencoded::parse(query.as_bytes()) {
@@ -58,6 +59,10 @@ impl Params {
         let was_set = match name {
             "within" if route.takes_within() => self.within.replace(span()?).is_some(),
             "max_staleness" if route.takes_max_staleness() => self.demand.max_staleness.replace(span()?).is_some(),
+            "incomplete" if route.takes_incomplete() => match value {
+                "allow" => std::mem::replace(&mut self.demand.allows_incomplete, true),
+                _ => return Err(wrong(name, "must be `allow`, or left out")),
+            },
             _ if route.key.as_deref() != Some(name) => {
                 let fault = format!("is unknown; {} takes {}", route.path, known_names(route));
                 return Err(wrong(name, &fault));
@@ -85,6 +90,7 @@ fn known_names(route: &Route) -> String {
     let mut names = Vec::from_iter(route.key.as_deref());
     names.extend(route.takes_within().then_some("within"));
     names.extend(route.takes_max_staleness().then_some("max_staleness"));
+    names.extend(route.takes_incomplete().then_some("incomplete"));
     if names.is_empty() {
         "none".to_owned()
     } else {

@@ -11,6 +11,7 @@ use super::gate::{Demand, Gate};
 use super::problem::Problem;
 use crate::cache::{Answers, Cache};
 use crate::diagnosis::Readiness;
+use crate::holes::Cause;
 use crate::metrics::Metrics;
 use crate::postgres::Database;
 use crate::runtime::Health;
@@ -42,6 +43,11 @@ impl Probes {
         }
         let freshness = self.cache.freshness();
         if !self.readiness.is_ready() {
+            let cutoff = self.gate.cutoff(None);
+            let holes = self.cache.holes();
+            if let Some(hole) = holes.met_by(None, cutoff).next().filter(|_| holes.keeps_unready()) {
+                return Err(self.gate.refusal_for_hole(hole, cutoff));
+            }
             let own_bound = Demand {
                 max_staleness: None,
                 ..request.params.demand
@@ -49,7 +55,7 @@ impl Probes {
             return Err(self.gate.refusal(freshness, own_bound));
         }
         if request.params.demand.max_staleness.is_some() {
-            self.gate.admit(freshness, request.params.demand)?;
+            self.gate.admit_fresh(freshness, request.params.demand)?;
         }
         Ok(HttpResponse::Ok().json(json!({"status": "ready"})))
     }
@@ -68,6 +74,16 @@ impl Probes {
         gauges.ready.set(self.readiness.is_ready().into());
         gauges.staleness.set(staleness.as_secs_f64());
         gauges.max_staleness.set(self.gate.max_staleness.as_secs_f64());
+
+        let cutoff = self.gate.cutoff(None);
+        let holes = self.cache.holes();
+        for cause in Cause::NAMES {
+            let open = holes
+                .all()
+                .iter()
+                .filter(|hole| hole.cause.name() == cause && hole.meets(cutoff));
+            gauges.holes.with_label_values(&[cause]).set(open.count() as i64);
+        }
 
         let summary = self.cache.summary();
         gauges

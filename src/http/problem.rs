@@ -5,13 +5,14 @@ use actix_web::http::header::{self, HeaderName};
 use actix_web::{HttpResponse, ResponseError};
 
 use crate::runtime::OffloadError;
-use crate::wire::{self, RefusedEvent};
+use crate::wire::{self, ProblemKind, RefusedEvent};
 
 const RETRY_AFTER_SECONDS: &str = "1";
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub(super) struct Problem {
+    kind: Option<ProblemKind>,
     status: StatusCode,
     detail: String,
     errors: Vec<RefusedEvent>,
@@ -21,6 +22,7 @@ pub(super) struct Problem {
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let problem = Self {
+            kind: None,
             status,
             detail: detail.into(),
             errors: Vec::new(),
@@ -40,6 +42,13 @@ impl Problem {
 
     pub fn unavailable(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    pub fn incomplete(detail: impl Into<String>) -> Self {
+        Self {
+            kind: Some(ProblemKind::Incomplete),
+            ..Self::unavailable(detail)
+        }
     }
 
     pub fn internal(error: impl ToString) -> Self {
@@ -67,6 +76,7 @@ impl ResponseError for Problem {
             response.insert_header(header.clone());
         }
         response.content_type("application/problem+json").json(wire::Problem {
+            kind: self.kind,
             title: self.status.canonical_reason().unwrap_or_default().to_owned(),
             status: self.status.as_u16(),
             detail: self.detail.clone(),

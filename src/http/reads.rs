@@ -10,14 +10,14 @@ use bytes::Bytes;
 use futures_util::stream;
 
 use super::endpoint::Request;
-use super::gate::{AS_OF, Demand, Gate};
+use super::gate::{AS_OF, Demand, Gate, INCOMPLETE, Pass};
 use super::negotiate;
 use super::paced::paced;
 use super::problem::Problem;
-use crate::cache::{Answer, Answers, Body, Cache, Encoding, Form, Freshness, Question, Scope};
+use crate::cache::{Answer, Answers, Body, Cache, Encoding, Form, Question, Scope};
 use crate::metrics;
 use crate::runtime::Offload;
-use crate::time::{Clock, Time};
+use crate::time::Time;
 
 /// A longer body is compressed, and a longer cart unpacked, on another thread.
 const LIGHT_BYTES: usize = 128 << 10;
@@ -26,7 +26,6 @@ const LIGHT_BYTES: usize = 128 << 10;
 pub struct Reads {
     pub gate: Gate,
     pub cache: Cache,
-    pub clock: Arc<Clock>,
     pub answers: Arc<Answers>,
     pub offload: Offload,
     pub metrics: metrics::Reads,
@@ -36,7 +35,7 @@ pub struct Reads {
 struct Seen {
     scope: Scope,
     cutoff: Time,
-    freshness: Freshness,
+    pass: Pass,
 }
 
 impl Reads {
@@ -51,16 +50,22 @@ impl Reads {
     pub(super) async fn by_id(&self, request: Request) -> Result<HttpResponse, Problem> {
         let Request { http, params, .. } = request;
         self.gate.wait(params.demand).await;
-        let cutoff = self.cache.cutoff(self.clock.now(), params.within);
+        let cutoff = self.gate.cutoff(params.within);
         let view = self.cache.cart(params.key.as_deref().unwrap_or_default(), cutoff);
-        let freshness = self.gate.admit(view.freshness, params.demand)?;
+        let mut demand = params.demand;
+        // A hole lacks carts, so it does not stop one that is there. A truncation leaves too many.
+        if let Some(cart) = &view.content {
+            demand.allows_incomplete |= !view.holes.has_removed(cart.updated_at());
+        }
+        let pass = self
+            .gate
+            .admit(view.freshness, view.holes.met_by(None, cutoff), cutoff, demand)?;
         let Some(cart) = view.content else {
-            let problem = Problem::new(StatusCode::NOT_FOUND, "nothing active has that id");
-            return Err(problem.with(AS_OF, freshness.as_of.to_string()));
+            return Err(pass.label(Problem::new(StatusCode::NOT_FOUND, "nothing active has that id")));
         };
         let is_heavy = cart.json_len() > LIGHT_BYTES;
         let answer = self.offload.run_if(is_heavy, move || Answer::of_cart(&cart)).await?;
-        self.respond(&http, None, Arc::new(answer), freshness).await
+        self.respond(&http, None, Arc::new(answer), pass).await
     }
 
     async fn ask(&self, form: Form, request: Request) -> Result<HttpResponse, Problem> {
@@ -71,46 +76,43 @@ impl Reads {
             within: params.within,
         };
         self.gate.wait(params.demand).await;
-        let (answer, freshness) = self.answer(&question, params.demand).await?;
-        self.respond(&http, Some(question), answer, freshness).await
+        let (answer, pass) = self.answer(&question, params.demand).await?;
+        self.respond(&http, Some(question), answer, pass).await
     }
 
     fn look(&self, question: &Question, demand: Demand) -> Result<Seen, Problem> {
-        let cutoff = self.cache.cutoff(self.clock.now(), question.within);
+        let cutoff = self.gate.cutoff(question.within);
         let view = self.cache.scope(&question.subject);
+        let holes = view.holes.met_by(Some(question.subject.index), cutoff);
         Ok(Seen {
-            freshness: self.gate.admit(view.freshness, demand)?,
+            pass: self.gate.admit(view.freshness, holes, cutoff, demand)?,
             scope: view.content,
             cutoff,
         })
     }
 
-    async fn answer(&self, question: &Question, demand: Demand) -> Result<(Arc<Answer>, Freshness), Problem> {
+    async fn answer(&self, question: &Question, demand: Demand) -> Result<(Arc<Answer>, Pass), Problem> {
         let seen = self.look(question, demand)?;
         if let Some(answer) = self.answers.find(question, &seen.scope, seen.cutoff) {
             self.metrics.hits.inc();
-            return Ok((answer, seen.freshness));
+            return Ok((answer, seen.pass));
         }
         self.metrics.misses.inc();
         if !question.is_heavy(&seen.scope) {
-            return Ok((self.answers.render(question, &seen.scope, seen.cutoff), seen.freshness));
+            return Ok((self.answers.render(question, &seen.scope, seen.cutoff), seen.pass));
         }
 
         // Requests that wait for a thread hold no view, and those that get one in a row share an answer.
         drop(seen);
         let thread = self.offload.reserve().await?;
-        let Seen {
-            scope,
-            cutoff,
-            freshness,
-        } = self.look(question, demand)?;
+        let Seen { scope, cutoff, pass } = self.look(question, demand)?;
         if let Some(answer) = self.answers.find(question, &scope, cutoff) {
-            return Ok((answer, freshness));
+            return Ok((answer, pass));
         }
         let answers = self.answers.clone();
         let question = question.clone();
         let answer = thread.run(move || answers.render(&question, &scope, cutoff)).await?;
-        Ok((answer, freshness))
+        Ok((answer, pass))
     }
 
     /// `question` is the answer's place among those that are kept, if it has one.
@@ -119,15 +121,18 @@ impl Reads {
         request: &HttpRequest,
         question: Option<Question>,
         answer: Arc<Answer>,
-        freshness: Freshness,
+        pass: Pass,
     ) -> Result<HttpResponse, Problem> {
         let value = |text: Bytes| HeaderValue::from_maybe_shared(text).map_err(Problem::internal);
         let mut response = HttpResponse::Ok();
         response
-            .insert_header((AS_OF, value(freshness.text)?))
+            .insert_header((AS_OF, value(pass.freshness.text)?))
             .insert_header((header::ETAG, value(answer.etag.clone())?))
             .insert_header((header::CACHE_CONTROL, const { HeaderValue::from_static("no-cache") }))
             .insert_header((header::VARY, const { HeaderValue::from_static("accept-encoding") }));
+        if let Some(causes) = pass.incomplete {
+            response.insert_header((INCOMPLETE, causes));
+        }
         if negotiate::has_already(request, &answer.etag) {
             return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
         }

@@ -102,6 +102,10 @@ impl Route {
         matches!(self.kind, Kind::Get | Kind::Count | Kind::GetById)
     }
 
+    pub fn takes_incomplete(&self) -> bool {
+        self.key.is_some()
+    }
+
     pub fn takes_max_staleness(&self) -> bool {
         self.key.is_some() || self.kind == Kind::Readyz
     }

@@ -1,8 +1,7 @@
 //! The partitions that the group has given to this pod.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
@@ -23,10 +22,6 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn topic(&self) -> &str {
-        &self.topic
-    }
-
     /// False once the partition has been revoked, even if it has been given back since.
     pub fn is_current(&self) -> bool {
         self.consumer.context().held.lock().get(&self.partition) == Some(&self.serial)
@@ -39,17 +34,24 @@ pub(super) struct Assignments {
     pub inbox: Inbox,
     /// Each partition, and the serial number of its assignment.
     pub held: Mutex<BTreeMap<i32, u64>>,
-    stuck: AtomicBool,
+    /// Each partition's position as the pod last saw it. The group's offsets are never used.
+    pub positions: Mutex<Vec<i64>>,
+    /// Why only a new client will do.
+    pub stuck: OnceLock<&'static str>,
 }
 
 impl Assignments {
-    /// A partition has stopped in a way that only a new assignment mends.
-    pub fn mark_stuck(&self) {
-        self.stuck.store(true, Ordering::Relaxed);
+    pub fn mark_stuck(&self, cause: &'static str) {
+        self.stuck.get_or_init(|| cause);
     }
 
-    pub fn is_stuck(&self) -> bool {
-        self.stuck.load(Ordering::Relaxed)
+    /// These only have to be in the log: each reader then seeks to the very position that Postgres has.
+    fn set_offsets(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
+        let positions = self.positions.lock();
+        partitions.elements().iter_mut().try_for_each(|element| {
+            let position = positions.get(element.partition() as usize);
+            element.set_offset(Offset::Offset(position.copied().unwrap_or(0)))
+        })
     }
 }
 
@@ -82,15 +84,14 @@ impl ConsumerContext for Assignments {
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             let serials = numbers.iter().map(|&partition| (partition, fastrand::u64(..)));
             self.held.lock().extend(serials);
-            // Each reader then seeks to its position in Postgres. The group's offsets are never used.
-            let started = partitions.set_all_offsets(Offset::Beginning);
+            let started = self.set_offsets(partitions);
             started.and_then(|()| consumer.incremental_assign(partitions))
         } else {
             self.held.lock().retain(|partition, _| !numbers.contains(partition));
             consumer.incremental_unassign(partitions)
         };
         if outcome.is_err() {
-            self.mark_stuck();
+            self.mark_stuck("the consumer could not take or give up its partitions");
         }
     }
 }

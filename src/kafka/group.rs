@@ -8,6 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::assignment::{Assignment, Assignments};
+use super::census::{brokers, census};
 use super::error::{Error, Result};
 use super::properties::client_config;
 use super::settings::Settings;
@@ -33,8 +34,9 @@ impl Member {
         })
     }
 
-    /// Serves rebalances. After an error, leave and join again.
-    pub fn poll(&self) -> Result<()> {
+    /// Serves rebalances. `positions` are where the partitions stood lately. After an error, leave and join again.
+    pub fn poll(&self, positions: Vec<i64>) -> Result<()> {
+        *self.consumer.context().positions.lock() = positions;
         // Records get here only before their reader has sought its position, so none is missed.
         for error in self.consumer.context().inbox.drain(&self.consumer) {
             match error {
@@ -47,12 +49,10 @@ impl Member {
                 _ => {}
             }
         }
-        if self.consumer.context().is_stuck() {
-            return Err(Error(
-                "a partition stopped at an offset that it no longer has".to_owned(),
-            ));
+        match self.consumer.context().stuck.get() {
+            Some(&cause) => Err(Error(cause.to_owned())),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     pub fn assignments(&self) -> Vec<Assignment> {
@@ -63,6 +63,22 @@ impl Member {
             serial,
         };
         self.consumer.context().held.lock().iter().map(assignment).collect()
+    }
+
+    /// `None` until a broker has named it.
+    pub fn cluster_id(&self) -> Option<String> {
+        self.consumer.client().fetch_cluster_id(Duration::ZERO)
+    }
+
+    /// Has the client hear every broker, in case the one that it believes is out of date. It does so
+    /// on a thread of its own. If the client has no broker left to ask, `poll` fails.
+    pub fn hear_all_brokers(&self) {
+        let consumer = self.consumer.clone();
+        let topic = self.topic.clone();
+        std::thread::spawn(move || match brokers(consumer.client(), &topic) {
+            Ok(_) => _ = census(consumer.client(), &topic),
+            Err(_) => consumer.context().mark_stuck("the consumer reaches no broker"),
+        });
     }
 
     /// Leaves on a thread of its own, since that can block for long while the broker is away.

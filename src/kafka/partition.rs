@@ -9,20 +9,21 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::assignment::{Assignment, Assignments};
 use super::error::{Error, Result};
+use super::marks::{mark_after, mark_in, seek};
 use super::record::copy_record;
-use crate::event::{Batch, Record};
+use crate::event::{Batch, Mark, Record};
 
 /// A new assignment takes a seek within moments. One that refuses for this long has stopped for
 /// good, as after an offset that was out of range, even if that error was never taken.
 const STOPPED_AFTER: Duration = Duration::from_secs(2);
 
-const SEEK_TIMEOUT: Duration = Duration::from_secs(2);
+const STOPPED: &str = "a partition stopped at a position that its leader does not have";
 
 pub struct Partition {
     assignment: Assignment,
     queue: Option<PartitionQueue<Assignments>>,
-    /// The offset after all that has been taken.
-    next: i64,
+    /// The mark after all that has been taken.
+    next: Mark,
     /// The end was reached since `next` was last checked against the consumer's position.
     reached_end: bool,
     refusing_since: Option<Instant>,
@@ -40,18 +41,18 @@ impl Partition {
         Self {
             assignment,
             queue,
-            next: 0,
+            next: Mark::default(),
             reached_end: false,
             refusing_since: None,
         }
     }
 
-    pub fn next_offset(&self) -> i64 {
+    pub fn next_mark(&self) -> Mark {
         self.next
     }
 
     /// Drops what was prefetched. Returns false if the partition is not ready for it yet.
-    pub fn seek(&mut self, offset: i64) -> Result<bool> {
+    pub fn seek(&mut self, to: Mark) -> Result<bool> {
         let Assignment {
             consumer,
             topic,
@@ -61,23 +62,15 @@ impl Partition {
         if !self.assignment.is_current() {
             return Ok(false);
         }
-        let mut wanted = TopicPartitionList::new();
-        wanted.add_partition_offset(topic, *partition, Offset::Offset(offset))?;
-        let sought = consumer.seek_partitions(wanted, SEEK_TIMEOUT)?;
-        self.next = offset;
+        self.next = to;
         self.reached_end = false;
-        match sought.elements().iter().try_for_each(|element| element.error()) {
-            Err(error) if error.rdkafka_error_code() == Some(RDKafkaErrorCode::State) => {
-                if self.refusing_since.get_or_insert_with(Instant::now).elapsed() > STOPPED_AFTER {
-                    consumer.context().mark_stuck();
-                }
-                Ok(false)
-            }
-            outcome => {
-                self.refusing_since = None;
-                Ok(outcome.map(|()| true)?)
-            }
+        let sought = seek(consumer, topic, *partition, to)?;
+        if sought {
+            self.refusing_since = None;
+        } else if self.refusing_since.get_or_insert_with(Instant::now).elapsed() > STOPPED_AFTER {
+            consumer.context().mark_stuck(STOPPED);
         }
+        Ok(sought)
     }
 
     /// The records that have arrived, up to a full batch. After an error, seek again.
@@ -94,17 +87,17 @@ impl Partition {
         while !Batch::is_full(records.len(), bytes) {
             match queue.poll(Duration::ZERO) {
                 None => break,
-                Some(Ok(message)) if message.offset() < self.next => {}
+                Some(Ok(message)) if message.offset() < self.next.offset => {}
                 Some(Ok(message)) => {
                     let record = copy_record(&message);
-                    self.next = record.offset + 1;
+                    self.next = mark_after(&message);
                     bytes += record.size();
                     records.push(record);
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => self.reached_end = true,
                 Some(Err(error)) => {
                     if error.rdkafka_error_code() == Some(RDKafkaErrorCode::AutoOffsetReset) {
-                        self.assignment.consumer.context().mark_stuck();
+                        self.assignment.consumer.context().mark_stuck(STOPPED);
                     }
                     return Err(error.into());
                 }
@@ -119,18 +112,11 @@ impl Partition {
     /// Transaction markers and aborted records take offsets but are never delivered. The
     /// consumer's position counts them; it can be trusted once the end was reached after a seek.
     fn pass_markers(&mut self) -> Result<()> {
-        let Assignment {
-            consumer,
-            topic,
-            partition,
-            ..
-        } = &self.assignment;
-        if let Some(Offset::Offset(position)) = consumer
-            .position()?
-            .find_partition(topic, *partition)
-            .map(|element| element.offset())
+        let positions = self.assignment.consumer.position()?;
+        if let Some(position) = mark_in(&positions, self.assignment.partition)
+            && position.offset > self.next.offset
         {
-            self.next = self.next.max(position);
+            self.next = position;
         }
         Ok(())
     }
@@ -144,7 +130,7 @@ impl Partition {
             ..
         } = &self.assignment;
         let mut offsets = TopicPartitionList::new();
-        offsets.add_partition_offset(topic, *partition, Offset::Offset(self.next))?;
+        offsets.add_partition_offset(topic, *partition, Offset::Offset(self.next.offset))?;
         Ok(consumer.commit(&offsets, CommitMode::Async)?)
     }
 }

@@ -18,6 +18,7 @@ pub(super) fn copy_record(message: &BorrowedMessage) -> Record {
         key: message.key().map(Bytes::copy_from_slice),
         value: message.payload().map(Bytes::copy_from_slice),
         headers: copy_headers(message),
+        is_history: false,
     }
 }
 

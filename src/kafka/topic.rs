@@ -1,47 +1,57 @@
 //! Questions about the topic, on a client of their own: on the consuming one they wait behind fetches.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::describe::{Description, describe};
+use super::admin::TIMEOUT;
+use super::census::census;
 use super::error::{Error, Result};
 use super::inbox::Inbox;
+use super::marks::mark_in;
+use super::peek::{Peek, peek};
 use super::properties::client_config;
+use super::retention::Retention;
 use super::settings::Settings;
+use crate::event::Mark;
 use crate::time::Time;
 
-/// For each request.
-const TIMEOUT: Duration = Duration::from_secs(3);
+/// It counts the records behind an open transaction too, and a peek fetches as little as it can.
+const PROPERTIES: [(&str, &str); 4] = [
+    ("isolation.level", "read_uncommitted"),
+    ("queued.min.messages", "1"),
+    ("max.partition.fetch.bytes", "16384"),
+    ("fetch.wait.max.ms", "10"),
+];
 
 /// All its methods block.
 pub struct TopicClient {
-    client: BaseConsumer<Inbox>,
+    client: Arc<BaseConsumer<Inbox>>,
     name: String,
-    /// The broker that last described the topic. By default librdkafka would wait for the controller.
-    last_broker: Mutex<Option<i32>>,
 }
 
 /// Where each of the topic's partitions starts and ends right now.
+#[derive(Clone)]
 pub struct Watermarks {
+    /// Empty if the brokers have none.
+    pub cluster_id: String,
     /// Changes when the topic is deleted and made again. Empty before Kafka 2.8.
     pub topic_id: String,
     pub firsts: Vec<i64>,
-    /// High watermarks, which count the records behind an open transaction too.
-    pub ends: Vec<i64>,
+    /// High watermarks, each with the epoch of the leader that gave it.
+    pub ends: Vec<Mark>,
 }
 
 impl TopicClient {
     pub fn new(settings: &Settings) -> Result<Self> {
         let mut config = client_config(settings);
-        config.set("isolation.level", "read_uncommitted");
+        config.extend(PROPERTIES.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        // librdkafka fetches nothing without a group. This one is never joined.
+        config.set("group.id", format!("{}-prober", settings.group_prefix));
         Ok(Self {
-            client: config.create_with_context(Inbox::default())?,
+            client: Arc::new(config.create_with_context(Inbox::default())?),
             name: settings.topic.clone(),
-            last_broker: Mutex::default(),
         })
     }
 
@@ -50,26 +60,40 @@ impl TopicClient {
     }
 
     fn ask_watermarks(&self) -> Result<Watermarks> {
-        let Description { id, partitions } = self.describe()?;
-        let firsts = self.limits(partitions, Offset::Beginning)?;
-        let ends = self.limits(partitions, Offset::End)?;
+        let client = self.client.client();
+        let topic = census(client, &self.name)?;
+        let firsts = self.limits(topic.leaders.len(), Offset::Beginning)?;
+        let ends = self.limits(topic.leaders.len(), Offset::End)?;
         // Offsets are asked for by name, and a new topic's would pass for the old one's.
-        if self.describe()?.id != id {
+        if census(client, &self.name)?.id != topic.id {
             let fault = format!("topic {} was made anew while it was being probed", self.name);
             return Err(Error(fault));
         }
         Ok(Watermarks {
-            topic_id: id,
-            firsts,
+            cluster_id: client.fetch_cluster_id(TIMEOUT).unwrap_or_default(),
+            topic_id: topic.id,
+            firsts: firsts.iter().map(|first| first.offset).collect(),
             ends,
         })
     }
 
     /// Each partition's first offset at or after `time`, but not past its place in `ends`.
-    pub fn offsets_at(&self, time: Time, ends: &[i64]) -> Result<Vec<i64>> {
+    pub fn offsets_at(&self, time: Time, ends: &[Mark]) -> Result<Vec<i64>> {
         let found = self.explained(self.offsets(ends.len(), Offset::Offset(time.millis().max(0))))?;
-        let start = |(found, &end): (Option<i64>, &i64)| found.map_or(end, |found| found.min(end));
+        let start = |(found, end): (Option<Mark>, &Mark)| found.unwrap_or(*end).offset.min(end.offset);
         Ok(found.into_iter().zip(ends).map(start).collect())
+    }
+
+    /// What is at each mark. Takes at most one for each partition.
+    pub fn peek(&self, marks: &[(i32, Mark)]) -> Result<Vec<Peek>> {
+        if marks.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.explained(peek(&self.client, &self.name, marks))
+    }
+
+    pub fn retention(&self) -> Result<Retention> {
+        self.explained(Retention::ask(self.client.client(), &self.name))
     }
 
     /// Replaces an error by the cause behind it, if the client has heard of one.
@@ -81,49 +105,34 @@ impl TopicClient {
     }
 
     /// Each partition's beginning, or its end.
-    fn limits(&self, partitions: usize, wanted: Offset) -> Result<Vec<i64>> {
-        let offsets = self.offsets(partitions, wanted)?.into_iter().enumerate();
-        offsets
-            .map(|(partition, offset)| offset.ok_or_else(|| no_offset(partition)))
+    fn limits(&self, partitions: usize, wanted: Offset) -> Result<Vec<Mark>> {
+        let marks = (0..).zip(self.offsets(partitions, wanted)?);
+        marks
+            .map(|(partition, mark)| mark.ok_or_else(|| no_offset(partition)))
             .collect()
     }
 
     /// `None` for a partition that has no record as late as a wanted time.
-    fn offsets(&self, partitions: usize, wanted: Offset) -> Result<Vec<Option<i64>>> {
+    fn offsets(&self, partitions: usize, wanted: Offset) -> Result<Vec<Option<Mark>>> {
+        let partitions = 0..partitions as i32;
         let mut question = TopicPartitionList::new();
-        for partition in 0..partitions {
-            question.add_partition_offset(&self.name, partition as i32, wanted)?;
+        for partition in partitions.clone() {
+            question.add_partition_offset(&self.name, partition, wanted)?;
         }
         let answer = self.client.offsets_for_times(question, TIMEOUT)?;
-        let offset = |partition: usize| {
-            let element = answer.find_partition(&self.name, partition as i32);
-            let element = element.ok_or(KafkaError::OffsetFetch(RDKafkaErrorCode::UnknownPartition))?;
+        let mark = |partition| {
+            let element = answer.find_partition(&self.name, partition);
+            let element = element.ok_or_else(|| no_offset(partition))?;
             element.error()?;
             match element.offset() {
-                Offset::Offset(offset) => Ok(Some(offset)),
-                Offset::End => Ok(None),
+                Offset::Offset(_) | Offset::End => Ok(mark_in(&answer, partition)),
                 _ => Err(no_offset(partition)),
             }
         };
-        (0..partitions).map(offset).collect()
-    }
-
-    /// After a failure, the next try asks a broker chosen at random.
-    fn describe(&self) -> Result<Description> {
-        let mut last_broker = self.last_broker.lock();
-        let broker = match last_broker.take() {
-            Some(broker) => broker,
-            None => {
-                let metadata = self.client.fetch_metadata(Some(&self.name), TIMEOUT)?;
-                fastrand::choice(metadata.brokers()).map_or(0, |broker| broker.id())
-            }
-        };
-        let description = describe(&self.client, &self.name, broker, TIMEOUT)?;
-        *last_broker = Some(broker);
-        Ok(description)
+        partitions.map(mark).collect()
     }
 }
 
-fn no_offset(partition: usize) -> Error {
+fn no_offset(partition: i32) -> Error {
     Error(format!("partition {partition} did not give its offsets"))
 }

@@ -1,10 +1,11 @@
 //! The metrics' names and descriptions.
 
-use prometheus::{HistogramVec, IntGauge, Registry};
+use prometheus::{HistogramVec, IntCounter, IntGauge, Registry};
 
 use super::declare::Declare;
 use super::parts::{Collector, Events, Monitor, Posts, Reader, Reads, Refresher, Scraped, Worker, Writer};
 use crate::event::Outcome;
+use crate::holes::Cause;
 use crate::runtime::Counters;
 
 /// The values of the label `actor`.
@@ -36,6 +37,7 @@ pub struct Metrics {
     pub collector: Collector,
     pub http_duration: HistogramVec,
     pub reads: Reads,
+    pub incomplete_reads: IntCounter,
     pub posts: Posts,
     pub scraped: Scraped,
 }
@@ -100,6 +102,7 @@ impl Default for Metrics {
                 &["route", "status"],
             ),
             reads: reads(&declare),
+            incomplete_reads: declare.counter("incomplete_reads_total", "Reads that got 503 because they met a hole."),
             posts: Posts {
                 records_queued: queued.with_label_values(&["post"]),
                 events_refused: events.with(Outcome::Refused),
@@ -184,6 +187,12 @@ fn scraped(declare: &Declare) -> Scraped {
         last_event: declare.float_gauge(
             "last_event_timestamp_seconds",
             "The time of the newest event that the cache has seen.",
+        ),
+        holes: declare.gauges(
+            "holes",
+            "Holes that a read of the whole window meets. Alike on every pod.",
+            "cause",
+            &Cause::NAMES,
         ),
         pool_connections: declare.gauges(
             "pool_connections",

@@ -92,6 +92,7 @@ pub struct Scraped {
     pub staleness: Gauge,
     pub max_staleness: Gauge,
     pub last_event: Gauge,
+    pub holes: IntGaugeVec,
     pub pool_connections: IntGaugeVec,
     pub cache_entries: IntGauge,
     pub cache_bytes: IntGauge,

@@ -44,10 +44,16 @@ impl Database {
     /// Connects to nothing yet. Fails if the URL names certificates that cannot be read.
     ///
     /// Every connection's I/O runs on `driver`, so that no caller's busy thread stalls another's query.
-    pub fn new(settings: &Settings, rules: &Rules, access: Access, driver: Handle) -> anyhow::Result<Self> {
+    pub fn new(
+        settings: &Settings,
+        rules: &Rules,
+        topic: Option<&str>,
+        access: Access,
+        driver: Handle,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             pool: Arc::new(Pool::new(settings, driver)?),
-            schema: Arc::new(Schema::new(rules, access)),
+            schema: Arc::new(Schema::new(rules, topic, access)),
         })
     }
 

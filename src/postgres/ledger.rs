@@ -1,7 +1,11 @@
-//! The ledger: how far each partition has been queued, and how far it is known to go.
+//! The ledger: the schema's one topic, how far each partition has been queued, and how far it is known to go.
+
+use tokio_postgres::Row;
 
 use super::error::Result;
+use super::param::column;
 use super::tx::Tx;
+use crate::event::Mark;
 use crate::time::Time;
 
 /// The ledger at one moment.
@@ -9,55 +13,87 @@ use crate::time::Time;
 pub struct Ledger {
     pub now: Time,
     pub replica_id: String,
-    /// `None` until the topic has been seen.
+    /// `None` until a topic has been seen.
     pub topic: Option<Topic>,
 }
 
 /// What the ledger has for the topic's current incarnation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topic {
+    pub name: String,
     /// Kafka's id for it.
     pub id: String,
+    /// Empty if it is not known.
+    pub cluster_id: String,
     pub incarnation: i64,
-    /// For each partition, the first offset that is not yet queued.
-    pub positions: Vec<i64>,
+    pub positions: Vec<Position>,
     /// The latest probe's time.
     pub probed_at: Time,
     /// The ends that it found.
-    pub ends: Vec<i64>,
+    pub ends: Vec<Mark>,
+}
+
+/// How far one partition has been queued.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The topic's, or a later one if the partition's log has been cut back.
+    pub incarnation: i64,
+    /// Everything before it is queued.
+    pub next: Mark,
+    /// Where the log ended when this incarnation began.
+    pub history_end: i64,
+}
+
+impl Topic {
+    /// Whether a client that knows its cluster by this id reaches some other topic of the same name.
+    pub fn is_on_other_cluster(&self, cluster_id: &str) -> bool {
+        !self.cluster_id.is_empty() && !cluster_id.is_empty() && self.cluster_id != cluster_id
+    }
 }
 
 impl Ledger {
     /// The records of each partition that are not yet queued.
     pub fn lags(&self) -> Vec<i64> {
         let Some(topic) = &self.topic else { return Vec::new() };
-        let partitions = topic.ends.iter().zip(&topic.positions);
-        partitions.map(|(end, position)| (end - position).max(0)).collect()
+        let lag = |(end, position): (&Mark, &Position)| (end.offset - position.next.offset).max(0);
+        topic.ends.iter().zip(&topic.positions).map(lag).collect()
     }
 
     /// The records of all partitions that are not yet queued.
     pub fn unread(&self) -> i64 {
         self.lags().iter().sum()
     }
+
+    /// Whether Kafka has answered a probe since, and yet a partition that is behind has not moved.
+    pub fn has_stalled_since(&self, earlier: &Self) -> bool {
+        let Some((topic, earlier)) = self.topic.as_ref().zip(earlier.topic.as_ref()) else {
+            return false;
+        };
+        let mut partitions = topic.positions.iter().zip(&earlier.positions).zip(self.lags());
+        topic.probed_at > earlier.probed_at && partitions.any(|((now, then), lag)| now == then && lag > 0)
+    }
 }
 
-pub async fn read(tx: &Tx, topic: Option<&str>) -> Result<Ledger> {
+pub async fn read(tx: &Tx) -> Result<Ledger> {
     // Every pod sends this each second, so it is no longer than it must be.
-    let sql = "SELECT now(), replica.id, topic_id, incarnation, \
-        ARRAY(SELECT next_offset FROM positions WHERE incarnation = topics.incarnation ORDER BY partition) positions, \
-        at, ends \
-        FROM replica \
-        LEFT JOIN topics ON name = $1 \
+    let sql = "SELECT now(), replica.id, topics.*, positions.*, at, ends, leader_epochs \
+        FROM replica LEFT JOIN topics ON true \
         LEFT JOIN LATERAL (\
-            SELECT at, ends FROM probes WHERE incarnation = topics.incarnation ORDER BY at DESC LIMIT 1\
-        ) probe ON true";
-    let row = tx.one(sql, &[&topic]).await?;
-    let topic = row.get::<_, Option<String>>("topic_id").map(|id| Topic {
-        id,
+            SELECT * FROM probes WHERE incarnation = topics.incarnation ORDER BY at DESC LIMIT 1\
+        ) probe ON true, (\
+            SELECT array_agg(incarnation) logs, array_agg(next_offset) offsets, array_agg(leader_epoch) epochs, \
+                array_agg(history_end) history \
+            FROM (SELECT * FROM positions ORDER BY partition) sorted\
+        ) positions";
+    let row = tx.one(sql, &[]).await?;
+    let topic = row.get::<_, Option<String>>("name").map(|name| Topic {
+        name,
+        id: row.get("topic_id"),
+        cluster_id: row.get("cluster_id"),
         incarnation: row.get("incarnation"),
-        positions: row.get("positions"),
+        positions: positions_in(&row),
         probed_at: row.get::<_, Option<_>>("at").unwrap_or_default(),
-        ends: row.get::<_, Option<_>>("ends").unwrap_or_default(),
+        ends: marks_in(&row, "ends", "leader_epochs"),
     });
     Ok(Ledger {
         now: row.get("now"),
@@ -66,41 +102,122 @@ pub async fn read(tx: &Tx, topic: Option<&str>) -> Result<Ledger> {
     })
 }
 
-/// Starts a new incarnation of the topic and forgets the one it replaces.
-/// Returns `None` if `replaces` is no longer the current one.
-pub async fn begin_incarnation(tx: &Tx, topic: &str, topic_id: &str, replaces: Option<i64>) -> Result<Option<i64>> {
-    // Taken from the clock, an incarnation is not given out again by a database that was emptied.
-    let begin = "
-        INSERT INTO topics VALUES ($1, $2, greatest((extract(epoch FROM now()) * 1000)::bigint, $3 + 1))
-        ON CONFLICT (name) DO UPDATE SET topic_id = $2, incarnation = excluded.incarnation
-        WHERE topics.incarnation = $3
-        RETURNING incarnation";
-    let Some(row) = tx.optional(begin, &[&topic, &topic_id, &replaces]).await? else {
-        return Ok(None);
-    };
-    let forget = "
-        WITH forgotten AS (DELETE FROM probes WHERE incarnation = $1)
-        DELETE FROM positions WHERE incarnation = $1";
-    tx.execute(forget, &[&replaces]).await?;
-    Ok(Some(row.get("incarnation")))
+fn numbers_in(row: &Row, name: &str) -> Vec<i64> {
+    row.get::<_, Option<_>>(name).unwrap_or_default()
 }
 
-/// Records that by `at` the partitions went no further than `ends`. One that has no position yet
-/// gets its offset in `starts`. Does nothing if the incarnation is over.
-pub async fn record_probe(tx: &Tx, incarnation: i64, at: Time, starts: &[i64], ends: &[i64]) -> Result<()> {
+fn marks_in(row: &Row, offsets: &str, epochs: &str) -> Vec<Mark> {
+    let epochs: Vec<i32> = row.get::<_, Option<_>>(epochs).unwrap_or_default();
+    let marks = numbers_in(row, offsets).into_iter().zip(epochs);
+    marks
+        .map(|(offset, leader_epoch)| Mark { offset, leader_epoch })
+        .collect()
+}
+
+fn positions_in(row: &Row) -> Vec<Position> {
+    let incarnations = numbers_in(row, "logs");
+    let history_ends = numbers_in(row, "history");
+    let position = |(partition, next): (usize, Mark)| Position {
+        incarnation: incarnations[partition],
+        next,
+        history_end: history_ends[partition],
+    };
+    let marks = marks_in(row, "offsets", "epochs");
+    marks.into_iter().enumerate().map(position).collect()
+}
+
+/// Above all that the schema has used. Being taken from the clock, it is also above those of a schema that was emptied.
+pub async fn next_incarnation(tx: &Tx) -> Result<i64> {
+    let sql = "SELECT greatest((extract(epoch FROM now()) * 1000)::bigint, max(incarnation) + 1) FROM positions";
+    Ok(tx.one(sql, &[]).await?.get(0))
+}
+
+/// Records a topic's name, ids and incarnation, and forgets the positions and the probes of any other.
+/// Returns false, and does nothing, if `replaces` is no longer the current incarnation.
+pub async fn begin_topic(tx: &Tx, topic: &Topic, replaces: Option<i64>) -> Result<bool> {
     let sql = "
-        WITH current AS (
-            SELECT incarnation FROM topics WHERE incarnation = $1
-        ), added AS (
-            INSERT INTO positions
-            SELECT $1, nth - 1, start FROM current, unnest($3) WITH ORDINALITY AS starts(start, nth)
-            WHERE nth > (SELECT count(*) FROM positions WHERE incarnation = $1)
-            ON CONFLICT DO NOTHING
-        ), from_before_the_clock_stepped_back AS (
+        INSERT INTO topics (name, topic_id, cluster_id, incarnation) VALUES ($1, $2, $3, $4)
+        ON CONFLICT ((true)) DO UPDATE SET topic_id = $2, cluster_id = $3, incarnation = $4
+        WHERE topics.incarnation = $5";
+    let [name, id, cluster_id] = [&topic.name, &topic.id, &topic.cluster_id].map(String::as_str);
+    if tx
+        .execute(sql, &[&name, &id, &cluster_id, &topic.incarnation, &replaces])
+        .await?
+        == 0
+    {
+        return Ok(false);
+    }
+    tx.script("DELETE FROM probes; DELETE FROM positions").await?;
+    Ok(true)
+}
+
+/// Keeps every other prober from changing the topic or starting its partitions, until the transaction
+/// ends. Returns false if the incarnation is over.
+pub async fn hold_topic(tx: &Tx, incarnation: i64, cluster_id: &str) -> Result<bool> {
+    let sql = "UPDATE topics SET cluster_id = $2 WHERE incarnation = $1";
+    Ok(tx.execute(sql, &[&incarnation, &cluster_id]).await? > 0)
+}
+
+/// Gives a partition its first position, or a first one in place of the incarnation that it `replaces`.
+/// Returns false if another prober has been quicker.
+pub async fn start_partition(tx: &Tx, partition: i32, start: Position, replaces: Option<i64>) -> Result<bool> {
+    let sql = "
+        INSERT INTO positions (partition, incarnation, next_offset, leader_epoch, history_end)
+        VALUES ($1, $2, $3, $4, $5)
+        ON CONFLICT (partition) DO UPDATE SET incarnation = $2, next_offset = $3, leader_epoch = $4, history_end = $5
+        WHERE positions.incarnation = $6";
+    let Position {
+        incarnation,
+        next: Mark { offset, leader_epoch },
+        history_end,
+    } = start;
+    let started = tx
+        .execute(
+            sql,
+            &[
+                &partition,
+                &incarnation,
+                &offset,
+                &leader_epoch,
+                &history_end,
+                &replaces,
+            ],
+        )
+        .await?;
+    Ok(started > 0)
+}
+
+/// Notes that the leader of a later epoch has the records before a position, unless that has moved.
+pub async fn confirm_position(tx: &Tx, partition: i32, position: Position, leader_epoch: i32) -> Result<()> {
+    let sql = "
+        UPDATE positions SET leader_epoch = $5
+        WHERE (partition, incarnation, next_offset, leader_epoch) = ($1, $2, $3, $4)";
+    let Position { incarnation, next, .. } = position;
+    tx.execute(
+        sql,
+        &[
+            &partition,
+            &incarnation,
+            &next.offset,
+            &next.leader_epoch,
+            &leader_epoch,
+        ],
+    )
+    .await?;
+    Ok(())
+}
+
+/// Records that by `at` the partitions went no further than `ends`. Does nothing if the incarnation is over.
+pub async fn record_probe(tx: &Tx, incarnation: i64, at: Time, ends: &[Mark]) -> Result<()> {
+    let sql = "
+        WITH from_before_the_clock_stepped_back AS (
             DELETE FROM probes WHERE incarnation = $1 AND at > (SELECT clock_timestamp())
         )
-        INSERT INTO probes SELECT $1, $2, $4 FROM current ON CONFLICT DO NOTHING";
-    tx.execute(sql, &[&incarnation, &at, &starts, &ends]).await?;
+        INSERT INTO probes (incarnation, at, ends, leader_epochs)
+        SELECT $1, $2, $3, $4 FROM topics WHERE incarnation = $1 ON CONFLICT DO NOTHING";
+    let offsets = column(ends, |end| end.offset);
+    let epochs = column(ends, |end| end.leader_epoch);
+    tx.execute(sql, &[&incarnation, &at, &offsets, &epochs]).await?;
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::error::{Error, Result};
+use super::evidence;
 use super::tx::{SCHEMA_VERSION, Tx};
 
 const MIGRATIONS: [&str; SCHEMA_VERSION as usize] = [
@@ -33,7 +34,7 @@ pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE nspname = $1
           AND relname IN ('schema_version', 'replica', 'epoch', 'topics', 'positions', 'probes',
-                          'tasks', 'carts', 'feed', 'dead_letters')";
+                          'tasks', 'carts', 'feed', 'dead_letters', 'evidence')";
     let row = tx.one(sql, &[&name]).await?;
     if row.get::<_, i32>("server") < OLDEST_SERVER {
         let fault = "`postgres.url` leads to a server older than PostgreSQL 14";
@@ -55,8 +56,8 @@ pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
     })
 }
 
-/// Also ends the epoch, which empties the feed of rows in an earlier format.
-pub(super) async fn apply(tx: &mut Tx, found: &Found) -> Result<()> {
+/// Also ends the epoch, which empties the feed of rows in an earlier format. `topic` is the pod's.
+pub(super) async fn apply(tx: &mut Tx, found: &Found, topic: Option<&str>) -> Result<()> {
     tx.extend(TIMEOUT);
     // The running pods queue up behind a lock that is waited for.
     tx.script("SET LOCAL lock_timeout = '1s'").await?;
@@ -64,10 +65,15 @@ pub(super) async fn apply(tx: &mut Tx, found: &Found) -> Result<()> {
     if !found.exists {
         tx.script(&format!(r#"CREATE SCHEMA "{}""#, tx.schema())).await?;
     }
+    let tell_topic = "SELECT set_config('cart_replica.topic', $1, true)";
+    tx.query(tell_topic, &[&topic.unwrap_or_default()]).await?;
     for migration in &MIGRATIONS[found.version as usize..] {
         tx.script(migration).await?;
     }
     tx.script(FUNCTIONS).await?;
+    if found.version == 1 {
+        evidence::inherit(tx).await?;
+    }
     // A view, so that emptying every table does not forget it.
     let record_version = format!("CREATE OR REPLACE VIEW schema_version AS SELECT {SCHEMA_VERSION} AS version");
     tx.script(&record_version).await?;

@@ -12,6 +12,7 @@ mod tx;
 mod url;
 
 pub mod dead_letters;
+pub mod evidence;
 pub mod feed;
 pub mod ledger;
 pub mod queue;

@@ -8,7 +8,7 @@ use super::error::Result;
 use super::param::column;
 use super::tx::Tx;
 use crate::blob::{Blob, BlobError};
-use crate::event::Batch;
+use crate::event::{Batch, Mark, Source};
 use crate::time::Time;
 
 /// A batch, compressed for the queue.
@@ -69,9 +69,15 @@ pub struct Task {
     pub failures: i32,
     pub blob: Vec<u8>,
     base_offset: i64,
+    holds_partition: bool,
 }
 
 impl Task {
+    /// Whether its Kafka records come from the dead letters, and not from a reader. `source` is its batch's.
+    pub fn is_replay(&self, source: Source) -> bool {
+        source != Source::Post && !self.holds_partition
+    }
+
     pub fn batch(&self) -> std::result::Result<Batch, BlobError> {
         let mut batch = Batch::from_blob(&self.blob)?;
         for record in &mut batch.records {
@@ -86,7 +92,7 @@ pub struct Advance {
     pub incarnation: i64,
     pub partition: i32,
     pub from: i64,
-    pub to: i64,
+    pub to: Mark,
     pub records: Option<NewTask>,
 }
 
@@ -97,11 +103,15 @@ pub async fn advance(tx: &Tx, advances: &[Advance]) -> Result<Vec<bool>> {
     let incarnations = column(advances, |step| step.incarnation);
     let partitions = column(advances, |step| step.partition);
     let from = column(advances, |step| step.from);
-    let to = column(advances, |step| step.to);
+    let to = column(advances, |step| step.to.offset);
+    let epochs = column(advances, |step| step.to.leader_epoch);
     let sizes = column(advances, |step| step.records.as_ref().map(|task| task.size));
     let blobs = column(advances, |step| step.records.as_ref().map(|task| &task.blob[..]));
     let rows = tx
-        .call("advance", &[&incarnations, &partitions, &from, &to, &sizes, &blobs])
+        .call(
+            "advance",
+            &[&incarnations, &partitions, &from, &to, &epochs, &sizes, &blobs],
+        )
         .await?;
     let moved: Vec<i32> = rows[0].get("moved");
     Ok((1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect())
@@ -147,6 +157,7 @@ pub async fn claim(tx: &Tx, holder: Holder) -> Result<Claim> {
         failures: row.get("failures"),
         blob: row.get("batch"),
         base_offset: row.get("base_offset"),
+        holds_partition: row.get("holds_partition"),
     };
     Ok(Claim {
         tasks: rows.iter().map(task).collect(),

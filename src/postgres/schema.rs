@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
-use super::migrations;
 use super::settings::Access;
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
+use super::{feed, migrations};
 use crate::event::Rules;
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
@@ -22,6 +22,7 @@ const BETWEEN_MIGRATIONS: Duration = Duration::from_secs(5);
 pub(super) struct Schema {
     /// Each rule's name and value.
     rules: Map<String, Value>,
+    topic: Option<String>,
     access: Access,
     epoch: Mutex<Option<Epoch>>,
     /// Since when a schema that was once there has been missing.
@@ -31,9 +32,10 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    pub fn new(rules: &Rules, access: Access) -> Self {
+    pub fn new(rules: &Rules, topic: Option<&str>, access: Access) -> Self {
         Self {
             rules: rules.record(),
+            topic: topic.map(str::to_owned),
             access,
             epoch: Mutex::default(),
             missing_since: Mutex::default(),
@@ -63,7 +65,7 @@ impl Schema {
             if found.version > 0 {
                 self.pace_migrations(tx.schema())?;
             }
-            migrations::apply(&mut tx, &found).await?;
+            migrations::apply(&mut tx, &found, self.topic.as_deref()).await?;
         }
         *self.missing_since.lock() = None;
         *self.migration_tried.lock() = None;
@@ -142,7 +144,8 @@ async fn current_epoch(tx: &Tx) -> Result<Epoch> {
         return Ok(Epoch(row.get("id")));
     }
     // Feed rows from another server would be replayed once this one's transaction ids reached theirs.
-    tx.script("DELETE FROM epoch; DELETE FROM feed").await?;
+    tx.script("DELETE FROM epoch").await?;
+    feed::empty(tx).await?;
     let id = fastrand::i64(..);
     let sql = "INSERT INTO epoch (id, server, recovered_at) VALUES ($1, server(), recovered_at())";
     tx.execute(sql, &[&id]).await?;

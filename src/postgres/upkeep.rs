@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use super::database::Database;
 use super::error::Result;
+use super::feed;
 use super::tx::Tx;
 use crate::event::MAX_AHEAD;
+use crate::holes::{Evidence, Loss};
 
 /// How many pages of `carts` one step of the collector reads.
 const PAGES_IN_A_STEP: i64 = 2000;
@@ -53,22 +55,30 @@ pub async fn collect_carts(tx: &Tx, collection: Collection) -> Result<Option<Ste
 
     // Without the row locks, a cart could be deleted just after it was updated.
     let delete = "
-        DELETE FROM carts WHERE id = ANY (ARRAY(
-            SELECT id FROM carts
-            WHERE ctid >= $1::tid AND ctid < $2::tid
-              AND touched_at < now() - make_interval(secs => $3)
-              AND (active_at IS NOT NULL OR touched_at < now() - make_interval(secs => $4))
-            FOR UPDATE SKIP LOCKED))";
+        WITH deleted AS (
+            DELETE FROM carts WHERE id = ANY (ARRAY(
+                SELECT id FROM carts
+                WHERE ctid >= $1::tid AND ctid < $2::tid
+                  AND touched_at < now() - make_interval(secs => $3)
+                  AND (active_at IS NOT NULL OR touched_at < now() - make_interval(secs => $4))
+                FOR UPDATE SKIP LOCKED))
+            RETURNING active_at
+        )
+        SELECT count(*), max(active_at) AS newest FROM deleted";
     let from = format!("({first_page},0)");
     let to = format!("({},0)", first_page + PAGES_IN_A_STEP);
     let retention = collection.retention.as_secs_f64();
     // A removal stays until the window has passed any older state, which may be ahead of the clock.
     let removal_retention = (collection.window + MAX_AHEAD).as_secs_f64();
     let deleted = tx
-        .execute(delete, &[&from.as_str(), &to.as_str(), &retention, &removal_retention])
+        .one(delete, &[&from.as_str(), &to.as_str(), &retention, &removal_retention])
         .await?;
+    // In case the window is widened.
+    if let Some(newest) = deleted.get("newest") {
+        feed::append_evidence(tx, &Evidence::of_loss(Loss::Forgotten, newest)).await?;
+    }
     Ok(Some(Step {
-        deleted,
+        deleted: deleted.get::<_, i64>("count").unsigned_abs(),
         unfinished: walk.get("unfinished"),
     }))
 }

@@ -8,6 +8,6 @@ mod sum;
 
 pub use answer::{Accepted, GroupCount, ListFrame};
 pub use names::Names;
-pub use problem::{Problem, RefusedEvent};
+pub use problem::{Problem, ProblemKind, RefusedEvent};
 pub use stream::{EventKind, Progress, Reason, Removed};
 pub use sum::Sum;

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 /// `application/problem+json`
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
+    /// Only for the kinds that a client may want to tell from others with their status.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ProblemKind>,
     /// The status's standard name.
     pub title: String,
     pub status: u16,
@@ -12,6 +15,13 @@ pub struct Problem {
     pub detail: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<RefusedEvent>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ProblemKind {
+    /// The read meets a hole.
+    Incomplete,
 }
 
 /// One fault in a posted body.

@@ -55,7 +55,7 @@ impl Sent {
             time: Some(self.time),
             key: Some(self.id.clone().into()),
             value: self.value().map(Into::into),
-            headers: Vec::new(),
+            ..Record::default()
         }
     }
 }

@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use actix::{ArbiterHandle, System};
 use cart_replica::actors::messages::{
-    Apply, Decoded, NeedsLoad, QueuePost, Replace, StoreChanged, TasksWaiting, Vouch, Write,
+    Apply, Decoded, NeedsLoad, QueuePost, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch, Write,
 };
 use cart_replica::actors::{CacheMailboxes, Enqueuer, Refresher, Writer};
 use cart_replica::cache;
 use cart_replica::event::{Batch, Change, Outcome, Record, Rules, Source};
+use cart_replica::holes::{Evidence, Loss};
 use cart_replica::metrics::Metrics;
 use cart_replica::postgres::dead_letters::Letter;
 use cart_replica::postgres::queue::{self, Holder, NewTask, TaskId};
+use cart_replica::postgres::store::{self, News};
 use cart_replica::postgres::{self, Database, Mode};
 use cart_replica::runtime::{AnyOf, Child, Delivery, Job, Mailbox, Message, Pause, Receive, Supervisor, new_thread};
 use cart_replica::time::Time;
 use cart_replica::wire::Names;
 use futures_util::future::join_all;
 
-use crate::harness::{cart, database, posted, seconds, write};
+use crate::harness::{cart, database, news, posted, seconds, write};
 use crate::support::pod::Replica;
 use crate::support::{block_on, until};
 
@@ -223,6 +225,7 @@ struct CacheSide {
     writer: cache::Writer,
     replaces: Heard<Replace>,
     applies: Heard<Apply>,
+    holes: Heard<SetHoles>,
     vouches: Heard<Vouch>,
     workers: Heard<TasksWaiting>,
 }
@@ -233,16 +236,23 @@ impl CacheSide {
         let writer = cache::Writer::new(rules.clone(), Arc::new(Names::new(&rules, "carts")), seconds(7200));
         let (replace, replaces) = stage.listener();
         let (apply, applies) = stage.listener();
+        let (set_holes, holes) = stage.listener();
         let (vouch, vouches) = stage.listener();
         let (worker, workers) = stage.listener();
         let actor = stage.supervisor.actor::<Refresher>();
         let refresher = Refresher {
             database: stage.database.clone(),
             rules,
+            judge: stage.replica.config().judge(),
             topic: None,
             clock: Arc::default(),
             cache: writer.cache().clone(),
-            cache_writer: CacheMailboxes { replace, apply, vouch },
+            cache_writer: CacheMailboxes {
+                replace,
+                apply,
+                set_holes,
+                vouch,
+            },
             workers: AnyOf(vec![worker]),
             vitals: actor.vitals(),
             metrics: stage.metrics.refresher.clone(),
@@ -252,15 +262,22 @@ impl CacheSide {
             writer,
             replaces,
             applies,
+            holes,
             vouches,
             workers,
         }
     }
 
+    fn take_holes(&mut self) {
+        let Delivery { message, reply } = self.holes.next();
+        self.writer.set_holes(message.0);
+        reply.send(());
+    }
+
     /// Takes a full load, and returns how many carts it has.
     fn take_load(&mut self) -> usize {
         let Delivery { message, reply } = self.replaces.next();
-        self.writer.replace(message.0, message.1);
+        self.writer.replace(message.0, message.1, message.2);
         reply.send(());
         self.writer.cache().summary().carts
     }
@@ -288,6 +305,36 @@ fn the_refresher_loads_and_then_sends_each_change_before_it_vouches_for_it() {
     cache.writer.apply(&message.0, written);
     reply.send(Ok(()));
     assert!(cache.vouches.next().message.0.as_of > written);
+}
+
+#[test]
+fn the_refresher_sets_a_hole_before_the_changes_that_open_it_and_keeps_it_through_those_that_close_it() {
+    let mut stage = Stage::new();
+    let mut cache = CacheSide::start(&mut stage);
+    cache.take_load();
+    let loss = Evidence::of_loss(Loss::Damaged, Time::system());
+    for (id, evidence) in [("opens", loss.clone()), ("closes", loss.acceptance(Time(0)))] {
+        let idle = cache.vouches.next();
+        block_on(async {
+            let tx = stage.database.begin(Mode::Lazy).await.unwrap();
+            let news = News {
+                evidence,
+                ..news(vec![posted(0, &cart(id, 1, "w1"))])
+            };
+            store::write(&tx, &Rules::default(), news).await.unwrap();
+            tx.commit().await.unwrap();
+        });
+        idle.reply.send(Ok(()));
+        if id == "opens" {
+            cache.take_holes();
+        }
+        let Delivery { message, reply } = cache.applies.next();
+        assert_eq!(cache.writer.cache().holes().all().len(), 1);
+        cache.writer.apply(&message.0, Time::system());
+        reply.send(Ok(()));
+    }
+    cache.take_holes();
+    assert!(cache.writer.cache().holes().all().is_empty());
 }
 
 #[test]

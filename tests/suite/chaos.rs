@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::harness::rig::{Fault, Rig};
 
 /// Each fault, and how often it comes in one round.
-const MIX: [(Fault, usize); 20] = [
+const MIX: [(Fault, usize); 26] = [
     (Fault::PodKilled, 6),
     (Fault::PodRestarted, 3),
     (Fault::PodPaused, 4),
@@ -24,9 +24,15 @@ const MIX: [(Fault, usize); 20] = [
     (Fault::SchemaDropped, 1),
     (Fault::TablesEmptied, 1),
     (Fault::KafkaKilled, 1),
-    (Fault::KafkaHangs, 2),
+    (Fault::BrokerHangs, 2),
+    (Fault::LeaderKilled, 2),
+    (Fault::LeaderCutOff, 2),
+    (Fault::UncleanElection, 2),
+    (Fault::PartitionReassigned, 2),
     (Fault::PartitionAdded, 1),
     (Fault::TransactionAborted, 2),
+    (Fault::RecordsExpiredUnread, 1),
+    (Fault::ProducerGarbled, 1),
 ];
 
 #[test]
@@ -35,7 +41,7 @@ fn no_mix_of_faults_loses_an_event_or_breaks_a_promise() {
     let setting = |name| std::env::var(name).map_or(100, |text| text.parse::<u64>().unwrap());
     let (faults, seed) = (setting("CHAOS_FAULTS"), setting("CHAOS_SEED"));
     println!("{faults} faults, seed {seed}");
-    let (mut rig, mut rng) = (Rig::with_own_kafka(seed), fastrand::Rng::with_seed(seed));
+    let (mut rig, mut rng) = (Rig::with_cluster(seed), fastrand::Rng::with_seed(seed));
     let round = || {
         let mut round: Vec<_> = MIX.iter().flat_map(|&(fault, times)| vec![fault; times]).collect();
         rng.shuffle(&mut round);

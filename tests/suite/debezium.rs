@@ -5,7 +5,7 @@ use std::process::Command;
 use cart_replica::event::{Record, Source};
 use cart_replica::time::Time;
 
-use crate::harness::assert_mentions;
+use crate::harness::{assert_mentions, hole};
 use crate::model::decoder;
 use crate::support::kafka::Message;
 use crate::support::pod::{Finished, Replica};
@@ -74,6 +74,13 @@ fn a_table_s_snapshot_inserts_updates_and_deletes_are_served() {
     );
     replica.topic().publish(recorded("full"));
     let pod = replica.pod();
+    // The recording ends with a truncation.
+    assert_mentions(
+        &hole(&pod, "/count/by-warehouse", "truncated"),
+        &["table was truncated"],
+    );
+    hole(&pod, "/get/by-id?cart_id=large", "truncated");
+    replica.run(&["holes", "accept"]).success();
     assert_eq!(pod.carts_in("w1"), ["large@2", "snapshot@3", "updated@2"]);
     assert_eq!(
         pod.get("/count/by-warehouse").text(),

@@ -196,7 +196,7 @@ fn keep_reaches_through_arrays_and_a_time_zone_supplies_the_offset() {
 }
 
 fn assert_refused(settings: &str, rows: &[(Vec<u8>, &[&str])]) {
-    let replica = Replica::with_kafka(1, &format!("{SETTINGS}{settings}"));
+    let replica = Replica::with_kafka(1, &format!("holes.max_refused = '100%'\n{SETTINGS}{settings}"));
     replica
         .topic()
         .publish(rows.iter().map(|(event, _)| Message::new("any", event)));

@@ -11,7 +11,7 @@ use cart_replica::postgres::Mode;
 use crate::harness::load::Load;
 use crate::harness::rig::{Fault, Rig};
 use crate::harness::{assert_mentions, cart, database, message, posted, seconds, with, write};
-use crate::support::kafka::{Topic, shared_brokers};
+use crate::support::kafka::{Broker, Topic, shared_brokers};
 use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::{Process, Signal, send};
@@ -101,8 +101,44 @@ fn an_emptied_database_fills_itself_from_the_topic() {
 }
 
 #[test]
-fn pods_recover_when_kafka_is_killed_or_hangs() {
-    survives(Rig::with_own_kafka(8), &[Fault::KafkaKilled, Fault::KafkaHangs]);
+fn pods_recover_from_whatever_befalls_three_brokers() {
+    let faults = [
+        Fault::LeaderKilled,
+        Fault::PartitionReassigned,
+        Fault::LeaderCutOff,
+        Fault::UncleanElection,
+        Fault::BrokerHangs,
+        Fault::KafkaKilled,
+    ];
+    survives(Rig::with_cluster(8), &faults);
+}
+
+#[test]
+fn a_pod_recovers_when_its_only_broker_wakes_from_a_hang_and_lists_no_broker_at_all() {
+    let broker = Broker::start(port(), &[]);
+    let replica = Replica::on(
+        &postgres::shared_url(),
+        Some(Topic::new(&broker.address(), 1).into()),
+        "",
+    );
+    let pod = replica.pod();
+    for version in 1..=3 {
+        // Long enough for its own controller to fence it.
+        broker.signal(Signal::SIGSTOP);
+        std::thread::sleep(seconds(4));
+        broker.signal(Signal::SIGCONT);
+        std::thread::sleep(seconds(2));
+        replica
+            .topic()
+            .through(&broker.address())
+            .publish([message("c1", version, "w1")]);
+        assert_eq!(pod.carts_in("w1"), [format!("c1@{version}")]);
+    }
+}
+
+#[test]
+fn no_answer_lacks_what_expired_unread_or_could_not_be_read() {
+    survives(Rig::new(13), &[Fault::RecordsExpiredUnread, Fault::ProducerGarbled]);
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! What happens on the topic's side.
 
+use cart_replica::event::Mark;
 use cart_replica::time::Time;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::harness::{as_of, assert_mentions, message, seconds};
-use crate::support::kafka::{Message, PATIENCE};
+use crate::support::kafka::{Broker, Message, PATIENCE, Topic, shared_brokers};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
-use crate::support::{postgres, until, until_eq};
+use crate::support::{port, postgres, until, until_eq};
 
 #[test]
 fn batches_in_every_codec_are_read() {
@@ -61,26 +62,6 @@ fn a_committed_transaction_is_in_the_very_next_answer() {
 }
 
 #[test]
-fn records_that_expired_unread_leave_one_dead_letter_for_the_gap() {
-    let replica = Replica::with_kafka(1, "");
-    replica.topic().publish([message("c0", 1, "w1")]);
-    let mut pod = replica.pod();
-    pod.process.signal(Signal::SIGINT);
-    pod.process.wait();
-    replica
-        .topic()
-        .publish((1..5).map(|number| message(&format!("c{number}"), 1, "w1")));
-    replica.topic().expire_before(0, 4);
-
-    let pods = replica.pods::<2>();
-    pods.iter()
-        .for_each(|pod| assert_eq!(pod.carts_in("w1"), ["c0@1", "c4@1"]));
-    let letters = replica.dead_letters();
-    assert_eq!(letters.len(), 1);
-    assert_mentions(letters[0]["cause"].as_str().unwrap(), &["gap", "expired", "1 to 3"]);
-}
-
-#[test]
 fn a_topic_made_anew_is_read_from_its_start_even_if_it_has_outgrown_the_old() {
     let replica = Replica::with_kafka(1, "");
     let (pod, topic) = (replica.pod(), replica.topic());
@@ -99,6 +80,64 @@ fn a_topic_made_anew_is_read_from_its_start_even_if_it_has_outgrown_the_old() {
     topic.publish([message("c", 1, "w1").on(2)]);
     assert_eq!(pod.carts_in("w1"), ["a@1", "b@1", "c@1", "kept@1"]);
     assert!(replica.dead_letters().is_empty());
+}
+
+#[test]
+fn a_schema_refuses_a_second_topic_until_it_is_told_to_forget_the_first() {
+    let mut replica = Replica::with_kafka(1, "");
+    let other = Topic::new(&shared_brokers(), 1);
+    replica.topic().publish([message("own", 1, "w1")]);
+    other.publish([message("other", 1, "w1")]);
+    // A name that never existed binds the schema to nothing.
+    let name = replica.topic().name.clone();
+    let misspelt = replica.set("KAFKA__TOPIC", "misspelt").launch();
+    until("it has tried", || {
+        misspelt.process.output().contains("will keep trying")
+    });
+    let first = replica.set("KAFKA__TOPIC", &name).pod();
+
+    let mut second = replica.set("KAFKA__TOPIC", &other.name).launch();
+    assert_eq!(second.process.wait().code(), Some(2));
+    assert_mentions(&second.process.output(), &["`kafka.topic`", &name, &other.name]);
+    assert_eq!(first.carts_in("w1"), ["own@1"]);
+
+    drop((first, misspelt));
+    replica.sql().run("DELETE FROM topics");
+    assert_eq!(replica.pod().carts_in("w1"), ["other@1", "own@1"]);
+}
+
+#[test]
+fn a_topic_of_the_same_name_on_another_cluster_may_replace_the_first_but_not_join_it() {
+    let mut replica = Replica::with_kafka(1, "");
+    let broker = Broker::start(port(), &[]);
+    let namesake = replica.topic().through(&broker.address());
+    namesake.create(1);
+    replica.topic().publish([message("own", 1, "w1")]);
+    namesake.publish(["a", "b"].map(|id| message(id, 1, "w1")));
+    let first = replica.pod();
+
+    let mut second = replica.set("KAFKA__BROKERS", &broker.address()).launch();
+    assert_eq!(second.process.wait().code(), Some(2));
+    assert_mentions(&second.process.output(), &["`kafka.brokers`", "other pods still read"]);
+    assert_eq!(first.carts_in("w1"), ["own@1"]);
+
+    drop(first);
+    assert_eq!(replica.pod().carts_in("w1"), ["a@1", "b@1", "own@1"]);
+}
+
+#[test]
+fn a_pod_without_kafka_vouches_only_as_far_as_others_have_read_the_schema_s_topic() {
+    let replica = Replica::with_kafka(1, "");
+    let mut by_post = Replica::without_kafka("");
+    let reader = replica.pod();
+    let pod = by_post.set("POSTGRES__SCHEMA", &replica.schema).pod();
+    replica.topic().publish([message("read", 1, "w1")]);
+    assert_eq!(pod.carts_in("w1"), ["read@1"]);
+
+    drop(reader);
+    replica.topic().publish([message("unread", 1, "w1")]);
+    let reply = pod.get("/count/by-warehouse?max_staleness=0s").having(503).unwrap();
+    assert_mentions(&reply.text(), &["no `kafka.brokers`"]);
 }
 
 #[test]
@@ -176,16 +215,20 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
     let member = cart_replica::kafka::Member::join(&settings, &replica.schema, || {}).unwrap();
     let assignment = crate::support::eventually(|| {
         member
-            .poll()
+            .poll(vec![4])
             .map(|()| member.assignments().pop())
             .unwrap()
             .ok_or("unassigned")
     });
     let mut partition = cart_replica::kafka::Partition::open(assignment, || {});
-    until("it seeks an expired offset", || partition.seek(1).unwrap());
+    let expired = Mark {
+        offset: 1,
+        leader_epoch: Mark::NO_EPOCH,
+    };
+    until("it seeks an expired offset", || partition.seek(expired).unwrap());
     // News of the leader can start a stopped fetcher again, and then the next seek stops it anew.
     until("the member asks to join again", || {
-        !partition.seek(1).unwrap() && member.poll().is_err()
+        !partition.seek(expired).unwrap() && member.poll(vec![4]).is_err()
     });
 }
 

@@ -6,10 +6,9 @@ use cart_replica::blob::Blob;
 use cart_replica::event::{Change, Changes, Event};
 use cart_replica::postgres::feed::{self, Cursor, Progress};
 use cart_replica::postgres::{Database, Mode, store};
-use cart_replica::time::Time;
 use fastrand::Rng;
 
-use crate::harness::database;
+use crate::harness::{database, news};
 use crate::model::{SETTINGS, delivered, history, merged, model};
 use crate::support::block_on;
 use crate::support::pod::Replica;
@@ -41,7 +40,7 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
     let write = async |batches: Vec<Vec<Event>>| {
         for batch in batches {
             let tx = database.begin(Mode::Lazy).await.unwrap();
-            store::write(&tx, config.rules(), batch, Time(0)).await.unwrap();
+            store::write(&tx, config.rules(), news(batch)).await.unwrap();
             tx.commit().await.unwrap();
         }
     };

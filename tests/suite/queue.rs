@@ -1,10 +1,10 @@
 //! Tasks that fail, and a queue that is full.
 
-use cart_replica::event::{Batch, Record, Source};
+use cart_replica::event::{Batch, Mark, Record, Source};
 use cart_replica::postgres::Mode;
 use cart_replica::postgres::queue::{self, Advance, NewTask};
 
-use crate::harness::{assert_mentions, cart, database, message};
+use crate::harness::{assert_mentions, cart, database, hole, message};
 use crate::support::kafka::Message;
 use crate::support::pod::Replica;
 use crate::support::postgres::Sql;
@@ -87,6 +87,8 @@ fn a_damaged_task_is_set_aside_and_one_from_a_later_release_is_left_alone() {
     );
     until_eq(|| replica.dead_letters().len(), 1);
     assert_mentions(&replica.dead_letters()[0].to_string(), &["damaged"]);
+    sql.run("DELETE FROM tasks");
+    assert_mentions(&hole(&pod, "/count/by-warehouse", "lost"), &["damaged"]);
 }
 
 #[test]
@@ -117,8 +119,9 @@ fn a_flood_of_bad_events_is_bounded_in_the_store_and_in_the_log() {
             .map(|_| Message::new("c0", "{}"))
             .chain([message("c1", 1, "w1")]),
     );
-    let pod = replica.pod();
-    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    let pod = replica.launch();
+    assert_mentions(&hole(&pod, "/count/by-warehouse", "refused"), &["12000 of the 12001"]);
+    pod.get("/get/by-id?cart_id=c1").having(200).unwrap();
     until_eq(
         || (pod.metric("dead_letters"), pod.metric("dead_letters_dropped_total")),
         (10_001.0, 2000.0),
@@ -162,7 +165,10 @@ fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_o
         incarnation: 1,
         partition,
         from,
-        to: 30,
+        to: Mark {
+            offset: 30,
+            leader_epoch: 0,
+        },
         records: Some(NewTask::from(&batch)),
     };
     let moved = block_on(async {

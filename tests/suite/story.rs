@@ -138,7 +138,8 @@ fn a_crowd_raises_the_price_and_when_it_falls_each_waiting_shopper_is_told_once(
         ["waiting-3"]
     );
     say("Both come back, and nothing is lost.");
-    broker.resume();
+    broker.relaunch();
+    broker.wait_until_listening();
     let _cart_process = start_cart();
     expect(13, 349);
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::harness::load::Load;
-use crate::harness::{assert_mentions, cart, cart_at, deleted, parse_time, with};
+use crate::harness::{assert_mentions, cart, cart_at, deleted, hole, parse_time, with};
 use crate::support::kafka::{Message, Topic, shared_brokers};
 use crate::support::pod::{BINARY, Pod, Replica, released_binary};
 use crate::support::postgres::{self, Sql};
@@ -173,6 +173,34 @@ fn a_dump_of_the_release_opens_with_its_carts_removals_null_values_tasks_and_dea
         pod.metric("audited_carts_total") > audited
     });
     assert_eq!(pod.metric("audit_differences_total"), 0.0);
+}
+
+#[test]
+fn a_migrated_schema_goes_on_from_its_positions_and_is_not_judged_as_a_new_one() {
+    let mut replica = restored();
+    let topic = Topic::new(&shared_brokers(), 1);
+    // The dump has read nine records, and these stand for them.
+    topic.publish((0..9).map(|_| Message::new("again", state("again", 1, "w9", "active"))));
+    let described = Replica::on(&postgres::shared_url(), Some(topic.through(&topic.brokers).into()), "");
+    drop(described.pod());
+    let id = described.sql().run("SELECT topic_id FROM topics").remove(0);
+    replica
+        .sql()
+        .run(&format!("UPDATE topics SET name = '{}', topic_id = '{id}'", topic.name));
+
+    // In a new schema, each of these would be a hole.
+    topic.publish((0..20).map(|_| Message::new("c1", "{")));
+    topic.publish((0..200).map(|_| Message::new("c1", state("c1", 1, "w9", "paid"))));
+    let pod = replica
+        .set("KAFKA__BROKERS", &topic.brokers)
+        .set("KAFKA__TOPIC", &topic.name)
+        .pod();
+    assert_eq!(pod.carts_in("w9"), [""; 0]);
+    assert_eq!(pod.metric(r#"records_queued_total{source="kafka"}"#), 220.0);
+
+    let renamed = |_| Message::new("c2", state("c2", 1, "w9", "active").replace("warehouse_id", "depot"));
+    topic.publish((0..100).map(renamed));
+    hole(&pod, "/count/by-warehouse", "absent_field");
 }
 
 #[test]

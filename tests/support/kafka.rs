@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use cart_replica::demo::Tether;
 use futures_util::future::join_all;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication, TopicResult};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication, TopicResult,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -15,7 +17,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::process::{Process, Signal, send};
-use super::{ROOT, block_on, eventually, port, unique_name, until};
+use super::{ROOT, block_on, eventually, port, request, unique_name, until};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -30,28 +32,52 @@ pub struct Broker {
     port: u16,
     folder: PathBuf,
     settings: Vec<String>,
+    java_options: String,
     _cleaner: Tether,
 }
 
 impl Broker {
     pub fn start(port: u16, settings: &[String]) -> Self {
+        let mut broker = Self::launch(port, settings, "");
+        broker.wait_until_listening();
+        broker
+    }
+
+    /// It may not be listening yet. `hosts` stands for /etc/hosts, unless it is empty.
+    pub fn launch(port: u16, settings: &[String], hosts: &str) -> Self {
         let folder = tempfile::tempdir().unwrap().keep();
         let cleaner = Tether::new(r#"sleep 0.3; rm -rf "$1""#, &[folder.as_os_str()]).unwrap();
+        let mut java_options = std::env::var("KAFKA_OPTS").unwrap_or_default();
+        if !hosts.is_empty() {
+            std::fs::write(folder.join("hosts"), hosts).unwrap();
+            java_options += &format!(" -Djdk.net.hosts.file={}/hosts", folder.display());
+        }
         // A broker that was killed must wait out its own session before it can register again.
-        let quick = ["broker.session.timeout.ms=3000", "broker.heartbeat.interval.ms=500"].map(String::from);
+        let quick = [
+            "broker.session.timeout.ms=3000",
+            "broker.heartbeat.interval.ms=500",
+            "log.retention.check.interval.ms=500",
+            "log.initial.task.delay.ms=0",
+        ]
+        .map(String::from);
         let mut broker = Self {
             process: None,
             port,
             folder,
             settings: [&quick, settings].concat(),
+            java_options,
             _cleaner: cleaner,
         };
-        broker.resume();
+        broker.relaunch();
         broker
     }
 
     pub fn address(&self) -> String {
         format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
     }
 
     pub fn kill(&mut self) {
@@ -60,18 +86,23 @@ impl Broker {
     }
 
     /// Starts it on the data that it had.
-    pub fn resume(&mut self) {
+    pub fn relaunch(&mut self) {
         let mut command = Command::new(format!("{ROOT}/scripts/kafka"));
         command
             .args(["--port", &self.port.to_string(), "--dir"])
             .arg(&self.folder)
-            .args(&self.settings);
-        let mut process = Process::start(&mut command);
+            .args(&self.settings)
+            .env("KAFKA_OPTS", &self.java_options);
+        self.process = Some(Process::start(&mut command));
+    }
+
+    pub fn wait_until_listening(&mut self) {
+        let address = self.address();
+        let process = self.process.as_mut().unwrap();
         until("the broker listens", || {
             assert_eq!(process.exit_status(), None);
-            process.output().lines().any(|line| line.ends_with(&self.address()))
+            process.output().lines().any(|line| line.ends_with(&address))
         });
-        self.process = Some(process);
     }
 
     pub fn pid(&self) -> u32 {
@@ -131,6 +162,7 @@ fn insist(done: RDKafkaErrorCode, request: impl Fn() -> KafkaResult<Vec<TopicRes
 pub struct Topic {
     pub name: String,
     pub brokers: String,
+    is_owned: bool,
     admin: AdminClient<DefaultClientContext>,
     producer: parking_lot::Mutex<Option<FutureProducer>>,
 }
@@ -142,6 +174,7 @@ impl Topic {
         Self {
             name: unique_name(),
             brokers: brokers.to_owned(),
+            is_owned: true,
             admin,
             producer: None.into(),
         }
@@ -154,8 +187,32 @@ impl Topic {
     }
 
     pub fn create(&self, partitions: i32) {
-        let topic =
-            NewTopic::new(&self.name, partitions, TopicReplication::Fixed(-1)).set("max.message.bytes", "16777216");
+        self.create_as(partitions, TopicReplication::Fixed(-1));
+    }
+
+    /// With these replicas for each partition, its leader first.
+    pub fn placed(brokers: &str, replicas: &[&[i32]]) -> Self {
+        let topic = Self::named(brokers);
+        topic.create_as(replicas.len() as i32, TopicReplication::Variable(replicas));
+        topic
+    }
+
+    /// Replaces all of its settings.
+    pub fn configure(&self, settings: &[(&str, &str)]) {
+        let change = AlterConfig {
+            specifier: ResourceSpecifier::Topic(&self.name),
+            entries: settings.iter().copied().collect(),
+        };
+        eventually(
+            || match block_on(self.admin.alter_configs([&change], &AdminOptions::new())) {
+                Ok(results) if results[0].is_ok() => Ok(()),
+                other => Err(other),
+            },
+        );
+    }
+
+    fn create_as(&self, partitions: i32, replication: TopicReplication) {
+        let topic = NewTopic::new(&self.name, partitions, replication).set("max.message.bytes", "16777216");
         insist(RDKafkaErrorCode::TopicAlreadyExists, || {
             block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
         });
@@ -186,13 +243,44 @@ impl Topic {
         self.wait_for_partitions(partitions);
     }
 
+    /// `partitions` is their number after that.
+    pub fn add_partition_on(&self, replicas: &[i32], partitions: usize) {
+        let assignment = [replicas];
+        let wanted = NewPartitions::new(&self.name, partitions).assign(&assignment);
+        insist(RDKafkaErrorCode::InvalidPartitions, || {
+            block_on(self.admin.create_partitions([&wanted], &AdminOptions::new()))
+        });
+    }
+
+    /// On a broker that has an authorizer.
+    pub fn allow_only_reading(&self) {
+        request::allow_reading(&self.brokers, &self.name);
+    }
+
     /// Does to a partition what retention would.
     pub fn expire_before(&self, partition: i32, offset: i64) {
         let mut offsets = TopicPartitionList::new();
         offsets
             .add_partition_offset(&self.name, partition, Offset::Offset(offset))
             .unwrap();
-        block_on(self.admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
+        eventually(|| block_on(self.admin.delete_records(&offsets, &AdminOptions::new()))?.elements()[0].error());
+    }
+
+    /// Its first offset, and its end.
+    pub fn watermarks(&self, partition: i32) -> (i64, i64) {
+        eventually(|| {
+            self.admin
+                .inner()
+                .fetch_watermarks(&self.name, partition, Duration::from_secs(1))
+        })
+    }
+
+    /// The same topic for a client that starts from these brokers. Dropping it deletes nothing.
+    pub fn through(&self, brokers: &str) -> Self {
+        let mut topic = Self::named(brokers);
+        topic.name = self.name.clone();
+        topic.is_owned = false;
+        topic
     }
 
     /// One that never gives up on a record, and keeps their order.
@@ -270,6 +358,8 @@ impl Topic {
 impl Drop for Topic {
     fn drop(&mut self) {
         let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(1)));
-        _ = block_on(self.admin.delete_topics(&[&self.name], &options));
+        if self.is_owned {
+            _ = block_on(self.admin.delete_topics(&[&self.name], &options));
+        }
     }
 }

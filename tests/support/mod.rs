@@ -1,11 +1,13 @@
 //! Real servers and processes for the tests and the benchmark. Everything stays on loopback, and
 //! ends with the process that started it.
 
+pub mod cluster;
 pub mod kafka;
 pub mod pod;
 pub mod postgres;
 pub mod process;
 pub mod proxy;
+mod request;
 
 use std::fmt::Debug;
 use std::net::TcpListener;

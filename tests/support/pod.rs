@@ -335,11 +335,23 @@ impl Client {
     /// The first answer that reflects everything acknowledged before this call.
     #[track_caller]
     pub fn fresh(&self, path: &str) -> Reply {
+        self.first_at_0s(path, |reply| reply.status != 503)
+    }
+
+    /// The same, or a 503 for a hole.
+    #[track_caller]
+    pub fn settled(&self, path: &str) -> Reply {
+        self.first_at_0s(path, |reply| {
+            reply.status != 503 || reply.json()["type"] == "incomplete"
+        })
+    }
+
+    #[track_caller]
+    fn first_at_0s(&self, path: &str, will_do: impl Fn(&Reply) -> bool) -> Reply {
         let path = format!("{path}{}max_staleness=0s", if path.contains('?') { '&' } else { '?' });
-        eventually(|| {
-            Some(self.get(&path))
-                .filter(|reply| ![0, 503].contains(&reply.status))
-                .ok_or_else(|| self.get("/status.json").text())
+        eventually(|| match self.get(&path) {
+            reply if reply.status != 0 && will_do(&reply) => Ok(reply),
+            reply => Err(format!("{} {}", reply.text(), self.get("/status.json").text())),
         })
     }
 

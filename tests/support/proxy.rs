@@ -1,7 +1,7 @@
 //! A TCP proxy on loopback that can go silent or lead somewhere else, and counts its bytes.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
@@ -25,12 +25,17 @@ struct State {
 
 pub struct Proxy {
     pub port: u16,
+    address: SocketAddr,
     state: Arc<State>,
 }
 
 impl Proxy {
     pub fn to(target: u16) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at(SocketAddr::from(([127, 0, 0, 1], 0)), target)
+    }
+
+    pub fn at(address: SocketAddr, target: u16) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         let state = Arc::new(State {
             target: target.into(),
             allowance: i64::MAX.into(),
@@ -38,6 +43,7 @@ impl Proxy {
         });
         let proxy = Self {
             port: listener.local_addr().unwrap().port(),
+            address: listener.local_addr().unwrap(),
             state: state.clone(),
         };
         thread::spawn(move || {
@@ -109,6 +115,6 @@ impl Drop for Proxy {
             .lock()
             .iter()
             .for_each(|stream| _ = stream.shutdown(Shutdown::Both));
-        _ = TcpStream::connect(("127.0.0.1", self.port));
+        _ = TcpStream::connect(self.address);
     }
 }

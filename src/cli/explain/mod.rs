@@ -8,9 +8,10 @@ mod report;
 use std::io::Write;
 
 use super::connect::begin;
+use super::holes;
 use crate::config::{self, Config};
 use crate::event::Field;
-use crate::postgres::{Mode, feed, store};
+use crate::postgres::{Mode, evidence, feed, store};
 
 /// `name` is a cart's id, or a key of the index that `by` names.
 pub async fn run(config: &Config, name: &str, by: Option<&str>) -> anyhow::Result<()> {
@@ -24,6 +25,12 @@ pub async fn run(config: &Config, name: &str, by: Option<&str>) -> anyhow::Resul
         None => cart::explain(config, name, store::entry(&tx, name).await?.unwrap_or_default(), cutoff),
     };
     pipeline::add_dead_letters(&mut report, &mut tx, name).await?;
+    let holes = holes::report(config, &evidence::read(&tx).await?, progress.now);
+    report.summary.extend(
+        holes
+            .into_iter()
+            .map(|hole| format!("There is a hole. {}", hole.detail)),
+    );
     pipeline::add_progress(&mut report, &tx, config.topic(), progress.as_of).await?;
     tx.commit().await?;
     let text = serde_json::to_string_pretty(&report)?;

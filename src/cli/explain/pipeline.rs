@@ -46,7 +46,7 @@ pub(super) async fn add_dead_letters(report: &mut Report, tx: &mut Tx, name: &st
 
 /// Says how far behind the store is.
 pub(super) async fn add_progress(report: &mut Report, tx: &Tx, topic: Option<&str>, as_of: Option<Time>) -> Result<()> {
-    let ledger = ledger::read(tx, topic).await?;
+    let ledger = ledger::read(tx).await?;
     let tasks = queue::backlog(tx).await?.tasks;
     let summary = &mut report.summary;
     match as_of.map(|as_of| ledger.now.since(as_of)) {

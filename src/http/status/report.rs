@@ -12,6 +12,7 @@ use crate::cache::{Cache, Index, Summary};
 use crate::config::Config;
 use crate::diagnosis::{Behind, Diagnoser, Observation};
 use crate::event::{Field, Outcome};
+use crate::holes::HoleReport;
 use crate::http::endpoint::Request;
 use crate::http::problem::Problem;
 use crate::metrics::Metrics;
@@ -51,6 +52,7 @@ struct Report<'a> {
     staleness: Option<f64>,
     max_staleness: f64,
     behind: Option<Behind>,
+    holes: Vec<HoleReport>,
     stages: [StageReport; 6],
     dead_letters: i64,
     /// `None` while Postgres is away.
@@ -105,6 +107,7 @@ impl Reporter {
             staleness: staleness.map(|age| age.as_secs_f64()),
             max_staleness: config.cache.max_staleness.as_secs_f64(),
             behind: self.diagnoser.behind(staleness),
+            holes: self.cache.holes().report(now, self.cache.cutoff(now, None)),
             stages: self.stages(observation.as_deref(), &summary),
             dead_letters: observation.map_or(0, |seen| seen.dead_letters),
             causes: causes.ok().flatten(),

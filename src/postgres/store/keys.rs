@@ -10,6 +10,8 @@ use crate::postgres::error::Result;
 use crate::postgres::tx::Tx;
 use crate::time::Time;
 
+const SAMPLED_CARTS: i64 = 10_000;
+
 pub(super) fn join_fields(rules: &Rules) -> Vec<u8> {
     let paths: Vec<&str> = rules.indexes.values().map(Field::path).collect();
     paths.join("\0").into_bytes()
@@ -21,15 +23,27 @@ pub(super) fn join_keys(keys: &[Option<String>]) -> Vec<u8> {
     keys.join("\0").into_bytes()
 }
 
-/// Empty if the row has no key from that field.
-fn key_in<'a>(row: &'a Row, field: &Field) -> &'a [u8] {
+/// Each field's path, and its key.
+fn keys_in(row: &Row) -> impl Iterator<Item = (&[u8], &[u8])> {
     let parts = |column: &str| {
         let joined: Option<&[u8]> = row.get(column);
         joined.unwrap_or_default().split(|&byte| byte == 0)
     };
-    let mut pairs = parts("key_fields").zip(parts("keys"));
-    let found = pairs.find(|(path, _)| *path == field.path().as_bytes());
+    parts("key_fields").zip(parts("keys"))
+}
+
+/// Empty if the row has no key from that field.
+fn key_in<'a>(row: &'a Row, field: &Field) -> &'a [u8] {
+    let found = keys_in(row).find(|(path, _)| *path == field.path().as_bytes());
     found.map_or(&[], |(_, key)| key)
+}
+
+/// For some of the carts and each index: the field's path, and whether it gave a key.
+pub(in crate::postgres) async fn sample_keys(tx: &Tx) -> Result<Vec<(String, bool)>> {
+    let sql = "SELECT key_fields, keys FROM carts WHERE active_at IS NOT NULL LIMIT $1";
+    let rows = tx.query(sql, &[&SAMPLED_CARTS]).await?;
+    let describe = |(path, key): (&[u8], &[u8])| (String::from_utf8_lossy(path).into_owned(), !key.is_empty());
+    Ok(rows.iter().flat_map(keys_in).map(describe).collect())
 }
 
 /// Streams the entries that have, or last had, `key` in this field.

@@ -6,7 +6,8 @@ mod rows;
 mod slice;
 mod write;
 
+pub(super) use keys::sample_keys;
 pub use keys::{scan_group, scan_keys};
 pub use read::{entry, scan_active};
 pub use slice::{Slice, slice, slice_carts};
-pub use write::{write, write_canary};
+pub use write::{News, write, write_canary};

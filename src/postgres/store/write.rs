@@ -8,6 +8,7 @@ use super::keys::join_fields;
 use super::read::entry_in;
 use super::rows::{Merge, Overwrite, upsert};
 use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Place, Rules, Source, State, Version};
+use crate::holes::Evidence;
 use crate::postgres::error::Result;
 use crate::postgres::feed;
 use crate::postgres::tx::Tx;
@@ -19,9 +20,25 @@ struct Written<'a> {
     changes_cache: bool,
 }
 
+/// What to write together.
+#[derive(Default)]
+pub struct News {
+    pub events: Vec<Event>,
+    /// When the latest of them happened.
+    pub newest_event: Time,
+    /// Of these events, and of the records that gave none.
+    pub evidence: Evidence,
+}
+
 /// Returns each event's outcome. `rules` are those that the events were decoded under.
-pub async fn write(tx: &Tx, rules: &Rules, mut events: Vec<Event>, newest_event: Time) -> Result<Vec<Outcome>> {
+pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
+    let News {
+        mut events,
+        newest_event,
+        evidence,
+    } = news;
     if events.is_empty() {
+        feed::append_evidence(tx, &evidence).await?;
         return Ok(Vec::new());
     }
     events.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.place().cmp(&b.place())));
@@ -40,7 +57,7 @@ pub async fn write(tx: &Tx, rules: &Rules, mut events: Vec<Event>, newest_event:
 
     let changed = carts.iter().filter(|cart| cart.changes_cache);
     let changes = changed.map(|cart| cart.merge.entry.change(cart.merge.id()));
-    append_to_feed(tx, changes.collect(), newest_event).await?;
+    append_to_feed(tx, changes.collect(), newest_event, &evidence).await?;
     Ok(carts.into_iter().flat_map(|cart| cart.merge.outcomes).collect())
 }
 
@@ -73,16 +90,13 @@ async fn merge_contested(tx: &Tx, carts: &mut [Written<'_>], contested: &[&[u8]]
     Ok(())
 }
 
-async fn append_to_feed(tx: &Tx, mut carts: Vec<Change>, newest_event: Time) -> Result<()> {
-    if carts.is_empty() {
-        return Ok(());
-    }
+async fn append_to_feed(tx: &Tx, mut carts: Vec<Change>, newest_event: Time, evidence: &Evidence) -> Result<()> {
     // Each is for another cart, so their order is free, and carts of one length compress better side by side.
     carts.sort_by_key(|change| match change {
         Change::Upsert(cart) => cart.json.len(),
         Change::Remove(..) => 0,
     });
-    feed::append(tx, &Changes { newest_event, carts }).await
+    feed::append(tx, &Changes { newest_event, carts }, evidence).await
 }
 
 /// Writes a made-up cart, for the caller to roll back. If even this is rejected, the fault is not in any task.
@@ -108,7 +122,12 @@ pub async fn write_canary(tx: &Tx, rules: &Rules) -> Result<()> {
         id,
         fact: Fact::State(state),
         keys: Some(Vec::new()),
+        absent_keys: Vec::new(),
     };
-    write(tx, rules, vec![event], Time(0)).await?;
+    let news = News {
+        events: vec![event],
+        ..News::default()
+    };
+    write(tx, rules, news).await?;
     Ok(())
 }

@@ -58,15 +58,33 @@ impl History {
         version
     }
 
+    /// A new step that has a version, and so outranks all before it even if those are lost.
+    fn extend_with_version(&mut self, rng: &mut Rng) -> usize {
+        loop {
+            let step = self.extend(rng);
+            if self.steps[step].json.is_some() {
+                return step;
+            }
+            self.steps.pop();
+        }
+    }
+
+    fn message(&self, step: usize) -> Message {
+        Message {
+            partition: self.partition,
+            value: self.steps[step].json.clone().map(Into::into),
+            ..Message::null(&self.id)
+        }
+    }
+
     /// A new step, or now and then an old state again, as a producer's retry would send it.
-    fn next_to_send(&mut self, rng: &mut Rng) -> (usize, Option<String>) {
+    fn next_to_send(&mut self, rng: &mut Rng) -> usize {
         let old = rng.usize(..self.steps.len());
-        let step = if rng.u8(..5) == 0 && self.steps[old].json.is_some() {
+        if rng.u8(..5) == 0 && self.steps[old].json.is_some() {
             old
         } else {
             self.extend(rng)
-        };
-        (step, self.steps[step].json.clone())
+        }
     }
 }
 
@@ -75,7 +93,12 @@ struct Record {
     carts: Mutex<Vec<History>>,
     /// Odd while the database is going back in time, which may lose posted events and lower versions.
     rewinds: AtomicU64,
-    stop_writing: AtomicBool,
+    /// Odd while there may be a hole. At any other time, one is a false alarm.
+    holes: AtomicU64,
+    /// Since when the replica has had all that it takes to know that nothing can be read.
+    garbled_at: Mutex<Option<Time>>,
+    stop_publishing: AtomicBool,
+    stop_posting: AtomicBool,
     stop_reading: AtomicBool,
     events: AtomicU64,
     answers: AtomicU64,
@@ -108,6 +131,11 @@ impl Record {
     /// Holds a warehouse's answer to the record. `floors` are the steps that this pod has shown.
     fn check(&self, warehouse: &str, reply: &Reply, floors: &mut HashMap<usize, usize>, posts_count: bool) {
         let (answer, as_of) = (reply.json(), as_of(reply));
+        let knows_of_losses = self.garbled_at.lock().is_some_and(|time| time < as_of);
+        assert!(
+            !knows_of_losses,
+            "broken promise: a 200 as of {as_of}, when every event is refused"
+        );
         let mut shown: HashMap<_, _> = answer["carts"]
             .as_array()
             .unwrap()
@@ -148,7 +176,10 @@ impl Record {
 pub struct Load {
     record: Arc<Record>,
     pods: Vec<Client>,
-    writers: Vec<JoinHandle<()>>,
+    topic: Arc<Topic>,
+    rng: Mutex<Rng>,
+    publisher: Option<JoinHandle<()>>,
+    poster: Option<JoinHandle<()>>,
     readers: Vec<JoinHandle<()>>,
 }
 
@@ -160,21 +191,69 @@ impl Load {
             .map(Some)
             .chain([None])
             .for_each(|partition| record.add_carts(partition));
-        let (for_kafka, for_post, targets) = (record.clone(), record.clone(), pods.clone());
-        let writers = vec![
-            thread::spawn(move || publish(&for_kafka, &topic, Rng::with_seed(seed))),
-            thread::spawn(move || post(&for_post, &targets, Rng::with_seed(!seed))),
-        ];
+        let (for_post, targets) = (record.clone(), pods.clone());
         let reader = |pod: &Client| {
             let (record, pod) = (record.clone(), pod.clone());
             thread::spawn(move || read(&record, &pod))
         };
-        Self {
+        let mut load = Self {
             readers: pods.iter().map(reader).collect(),
             record,
             pods,
-            writers,
+            topic,
+            rng: Rng::with_seed(seed).into(),
+            publisher: None,
+            poster: Some(thread::spawn(move || post(&for_post, &targets, Rng::with_seed(!seed)))),
+        };
+        load.resume_kafka();
+        load
+    }
+
+    /// Returns once all that was sent to Kafka has been acknowledged.
+    pub fn pause_kafka(&mut self) {
+        self.record.stop_publishing.store(true, SeqCst);
+        self.publisher.take().unwrap().join().unwrap();
+    }
+
+    /// With a new producer, unless one is running.
+    pub fn resume_kafka(&mut self) {
+        self.record.stop_publishing.store(false, SeqCst);
+        let (record, topic, rng) = (self.record.clone(), self.topic.clone(), self.rng.lock().fork());
+        self.publisher
+            .get_or_insert_with(|| thread::spawn(move || publish(&record, &topic, rng)));
+    }
+
+    /// Publishes a new version of every cart that comes by Kafka. Only while that is paused.
+    pub fn backfill(&self, topic: &Topic) {
+        *self.record.garbled_at.lock() = None;
+        let mut steps = Vec::new();
+        let mut messages = Vec::new();
+        for (number, cart) in self.record.carts.lock().iter_mut().enumerate() {
+            if cart.partition.is_some() {
+                let step = cart.extend_with_version(&mut self.rng.lock());
+                steps.push((number, step));
+                messages.push(cart.message(step));
+            }
         }
+        topic.publish_with(&topic.producer(&[]), messages);
+        steps
+            .into_iter()
+            .for_each(|(cart, step)| self.record.acknowledge(cart, step));
+    }
+
+    /// Publishes only what cannot be read. From then until the next backfill, no 200 is right.
+    pub fn garble(&self, topic: &Topic) {
+        let garbled = |number| Message::new(format!("c{number}"), r#"{"cartId":"c1"}"#);
+        topic.publish_with(&topic.producer(&[]), (0..100).map(garbled));
+        *self.record.garbled_at.lock() = Some(Time::system());
+    }
+
+    pub fn expect_hole(&self) {
+        self.record.holes.fetch_or(1, SeqCst);
+    }
+
+    pub fn expect_no_hole(&self) {
+        self.record.holes.fetch_add(self.record.holes.load(SeqCst) % 2, SeqCst);
     }
 
     pub fn use_partition(&self, partition: i32) {
@@ -219,8 +298,9 @@ impl Load {
 
     /// Stops writing, and checks that every pod then holds exactly the last step of every cart.
     pub fn finish(&mut self) {
-        self.record.stop_writing.store(true, SeqCst);
-        self.writers.drain(..).for_each(|writer| writer.join().unwrap());
+        self.pause_kafka();
+        self.record.stop_posting.store(true, SeqCst);
+        self.poster.take().unwrap().join().unwrap();
         assert!(
             self.record
                 .carts
@@ -252,7 +332,8 @@ impl Load {
 
 impl Drop for Load {
     fn drop(&mut self) {
-        self.record.stop_writing.store(true, SeqCst);
+        self.record.stop_publishing.store(true, SeqCst);
+        self.record.stop_posting.store(true, SeqCst);
         self.record.stop_reading.store(true, SeqCst);
     }
 }
@@ -265,23 +346,15 @@ fn pick(record: &Record, rng: &mut Rng, by_kafka: bool) -> (usize, usize, Messag
             (0..carts.len()).filter(|&number| carts[number].partition.is_some() == by_kafka),
         ))
         .unwrap();
-    let (step, json) = carts[number].next_to_send(rng);
-    (
-        number,
-        step,
-        Message {
-            partition: carts[number].partition,
-            value: json.map(Into::into),
-            ..Message::null(&carts[number].id)
-        },
-    )
+    let step = carts[number].next_to_send(rng);
+    (number, step, carts[number].message(step))
 }
 
 fn publish(record: &Arc<Record>, topic: &Topic, mut rng: Rng) {
     let (producer, mut known_partitions) = (topic.producer(&[]), 0);
     block_on(async {
         let mut deliveries = tokio::task::JoinSet::new();
-        while !record.stop_writing.load(SeqCst) {
+        while !record.stop_publishing.load(SeqCst) {
             let (cart, step, message) = pick(record, &mut rng, true);
             while message.partition >= Some(known_partitions) {
                 let metadata = producer.client().fetch_metadata(Some(&topic.name), seconds(1));
@@ -300,7 +373,7 @@ fn publish(record: &Arc<Record>, topic: &Topic, mut rng: Rng) {
 }
 
 fn post(record: &Record, pods: &[Client], mut rng: Rng) {
-    while !record.stop_writing.load(SeqCst) {
+    while !record.stop_posting.load(SeqCst) {
         let (cart, step, message) = pick(record, &mut rng, false);
         let attempt = |pod: &Client| {
             pod.request("POST", "/events")
@@ -322,6 +395,7 @@ fn read(record: &Record, pod: &Client) {
     let (mut floors, mut floors_since) = (HashMap::new(), 0);
     for turn in (0..).take_while(|_| !record.stop_reading.load(SeqCst)) {
         thread::sleep(Duration::from_millis(80));
+        let holes = record.holes.load(SeqCst);
         let (warehouse, before) = (WAREHOUSES[turn % WAREHOUSES.len()], record.rewinds.load(SeqCst));
         let reply = Reply::to(
             pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}"))
@@ -329,6 +403,9 @@ fn read(record: &Record, pod: &Client) {
         );
         // A pod that wakes from a freeze times out the requests that it had begun to read.
         assert!([0, 200, 408, 503].contains(&reply.status), "{reply:?}");
+        let is_hole_expected = holes % 2 == 1 || record.holes.load(SeqCst) != holes;
+        let cause = reply.header("replica-incomplete");
+        assert!(cause.is_empty() || is_hole_expected, "a false alarm: {}", reply.text());
         let steady = before % 2 == 0 && record.rewinds.load(SeqCst) == before;
         if !steady || std::mem::replace(&mut floors_since, before) != before {
             floors.clear();

@@ -1,6 +1,7 @@
 //! What several test files share: shorthands, and the rig that faults are injected into.
 
 pub mod browser;
+mod kafka_faults;
 pub mod load;
 pub mod rig;
 pub mod sse;
@@ -13,7 +14,7 @@ use tokio::runtime::Handle;
 pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
 use crate::support::block_on;
 use crate::support::kafka::Message;
-use crate::support::pod::{Replica, Reply};
+use crate::support::pod::{Client, Replica, Reply};
 
 pub fn message(id: &str, version: i64, warehouse: &str) -> Message {
     Message::new(id, cart(id, version, warehouse))
@@ -26,9 +27,14 @@ pub fn database(replica: &Replica) -> Database {
 
 /// Writes an event to the store under the default rules, with no pod.
 pub async fn write(tx: &Tx, event: Event) -> postgres::Result<()> {
-    store::write(tx, &Rules::default(), vec![event], Time(0))
-        .await
-        .map(drop)
+    store::write(tx, &Rules::default(), news(vec![event])).await.map(drop)
+}
+
+pub fn news(events: Vec<Event>) -> store::News {
+    store::News {
+        events,
+        ..store::News::default()
+    }
 }
 
 pub fn parse_time(text: &str) -> Time {
@@ -45,4 +51,13 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
         words.iter().all(|word| text.contains(word)),
         "{text:.2000} should mention {words:?}"
     );
+}
+
+/// The detail of the 503 that a read must get, once the pod has all that was acknowledged.
+#[track_caller]
+pub fn hole(pod: &Client, path: &str, cause: &str) -> String {
+    let reply = pod.settled(path).having(503).unwrap();
+    assert_eq!(reply.header("replica-incomplete"), cause, "{}", reply.text());
+    assert_eq!(reply.json()["type"], "incomplete");
+    reply.json()["detail"].as_str().unwrap().to_owned()
 }

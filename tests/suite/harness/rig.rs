@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use cart_replica::demo::PrivatePostgres;
 use cart_replica::metrics::ACTORS;
 use fastrand::Rng;
-use rdkafka::producer::Producer;
 
 use super::load::Load;
-use super::{cart, seconds};
-use crate::support::kafka::{Broker, Message, PATIENCE, Topic, shared_brokers};
+use super::seconds;
+use crate::support::cluster::{BROKERS, Cluster};
+use crate::support::kafka::{Topic, shared_brokers};
 use crate::support::pod::{Pod, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::{Signal, send};
@@ -37,9 +37,15 @@ pub enum Fault {
     SchemaDropped,
     TablesEmptied,
     KafkaKilled,
-    KafkaHangs,
+    BrokerHangs,
+    LeaderKilled,
+    LeaderCutOff,
+    UncleanElection,
+    PartitionReassigned,
     PartitionAdded,
     TransactionAborted,
+    RecordsExpiredUnread,
+    ProducerGarbled,
 }
 
 pub struct Rig {
@@ -48,9 +54,9 @@ pub struct Rig {
     pub replica: Replica,
     proxy: Proxy,
     postgres: PrivatePostgres,
-    broker: Option<Broker>,
-    partitions: i32,
-    rng: Rng,
+    pub(super) cluster: Option<Cluster>,
+    pub(super) partitions: i32,
+    pub(super) rng: Rng,
 }
 
 impl Rig {
@@ -58,14 +64,16 @@ impl Rig {
         Self::start(None, seed)
     }
 
-    pub fn with_own_kafka(seed: u64) -> Self {
-        Self::start(Some(Broker::start(port(), &[])), seed)
+    pub fn with_cluster(seed: u64) -> Self {
+        Self::start(Some(Cluster::start()), seed)
     }
 
-    fn start(broker: Option<Broker>, seed: u64) -> Self {
+    fn start(cluster: Option<Cluster>, seed: u64) -> Self {
         let (postgres, partitions) = (postgres::start("max_connections = 200"), 4);
         let topic = Arc::new(Topic::new(
-            &broker.as_ref().map_or_else(shared_brokers, Broker::address),
+            &cluster
+                .as_ref()
+                .map_or_else(shared_brokers, |cluster| cluster.address(&BROKERS)),
             partitions,
         ));
         let proxy = Proxy::to(postgres.port);
@@ -84,7 +92,7 @@ impl Rig {
             replica,
             proxy,
             postgres,
-            broker,
+            cluster,
             partitions,
             rng: Rng::with_seed(seed),
         };
@@ -94,13 +102,16 @@ impl Rig {
         rig
     }
 
-    /// Injects the fault and ends it. Returns how long it then takes until every pod reads its own writes again.
+    /// Injects the fault and ends it, but leaves a lost leader away. Returns how long it then takes until every pod reads its own writes again.
     pub fn survive(&mut self, fault: Fault) -> Duration {
         self.load.flow();
         self.inject(fault);
         let ended = Instant::now();
-        self.pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+        self.wait_until_fresh();
         let recovery = ended.elapsed();
+        self.load.expect_no_hole();
+        self.mend_cluster();
+        self.load.resume_kafka();
         self.load.end_rewind();
         self.load.assert_unbroken();
         for pod in &self.pods {
@@ -110,6 +121,10 @@ impl Rig {
         recovery
     }
 
+    pub(super) fn wait_until_fresh(&self) {
+        self.pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+    }
+
     pub fn finish(mut self) {
         self.load.flow();
         self.load.finish();
@@ -117,7 +132,7 @@ impl Rig {
     }
 
     /// How long a fault lasts.
-    fn linger(&mut self) {
+    pub(super) fn linger(&mut self) {
         sleep(Duration::from_millis(self.rng.u64(300..2500)));
     }
 
@@ -258,28 +273,16 @@ impl Rig {
                         .try_run(&format!("TRUNCATE {} RESTART IDENTITY", tables.join(", ")))
                 });
             }
-            Fault::KafkaKilled => {
-                self.broker.as_mut().unwrap().kill();
-                self.linger();
-                self.broker.as_mut().unwrap().resume();
-            }
-            Fault::KafkaHangs => {
-                self.broker.as_ref().unwrap().signal(Signal::SIGSTOP);
-                (0..self.rng.u8(1..6)).for_each(|_| self.linger());
-                self.broker.as_ref().unwrap().signal(Signal::SIGCONT);
-            }
-            Fault::PartitionAdded => {
-                self.partitions += 1;
-                self.replica.topic().grow(self.partitions);
-                self.load.use_partition(self.partitions - 1);
-            }
-            Fault::TransactionAborted => {
-                let transaction = self.replica.topic().transaction();
-                let never = Message::new("c0", cart("c0", i64::MAX, "w0")).on(self.rng.i32(0..self.partitions));
-                self.replica.topic().publish_with(&transaction, [never]);
-                self.linger();
-                transaction.abort_transaction(PATIENCE).unwrap();
-            }
+            Fault::KafkaKilled => self.kill_kafka(),
+            Fault::BrokerHangs => self.hang_broker(),
+            Fault::LeaderKilled => self.kill_leader(),
+            Fault::LeaderCutOff => self.cut_off_leader(),
+            Fault::UncleanElection => self.elect_uncleanly(),
+            Fault::PartitionReassigned => self.reassign_partition(),
+            Fault::PartitionAdded => self.add_partition(),
+            Fault::TransactionAborted => self.abort_transaction(),
+            Fault::RecordsExpiredUnread => self.expire_unread(),
+            Fault::ProducerGarbled => self.garble_producer(),
         }
     }
 

@@ -1,0 +1,97 @@
+//! The evidence in one task's records.
+
+use super::buckets::Counts;
+use super::evidence::Evidence;
+use super::loss::Loss;
+use super::streak::{Stamp, Streak};
+use crate::event::{Content, Event, Record, Refusal, Rules, Source};
+use crate::time::Time;
+
+/// Takes each record with what became of it.
+pub struct Tally<'a> {
+    rules: &'a Rules,
+    is_from_kafka: bool,
+    /// These records were counted before, as refused.
+    is_replay: bool,
+    arrived: Time,
+    evidence: Evidence,
+    /// In the order of the indexes.
+    absences: Vec<Streak>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(rules: &'a Rules, source: Source, arrived: Time, is_replay: bool) -> Self {
+        Self {
+            rules,
+            is_from_kafka: source != Source::Post,
+            is_replay,
+            arrived,
+            evidence: Evidence::default(),
+            absences: vec![Streak::default(); rules.indexes.len()],
+        }
+    }
+
+    /// A producer may give any timestamp, so it places only the records whose arrival says nothing.
+    fn stamp(&self, record: &Record) -> Stamp {
+        let sent = record.time.unwrap_or(self.arrived).min(self.arrived);
+        let placed = if record.is_history { sent } else { self.arrived };
+        Stamp {
+            placed,
+            sent_millis: sent.millis() - placed.millis(),
+            offset: record.offset,
+        }
+    }
+
+    pub fn add_event(&mut self, record: &Record, event: &Event) {
+        let stamp = self.stamp(record);
+        if self.is_from_kafka {
+            self.count_readable(stamp);
+            self.evidence.refusals.add(stamp, true);
+        }
+        match event.state().map(|state| &state.content) {
+            Some(Content::Cart { .. }) => {
+                self.evidence.has_served = true;
+                for (index, absences) in self.absences.iter_mut().enumerate() {
+                    absences.add(stamp, !event.absent_keys.contains(&index));
+                }
+            }
+            Some(Content::Filtered) => self.evidence.passed_over += 1,
+            Some(Content::Deleted) | None => {}
+        }
+    }
+
+    /// It neither starts nor ends a run of refusals.
+    pub fn add_ignored(&mut self, record: &Record) {
+        if self.is_from_kafka {
+            self.count_readable(self.stamp(record));
+        }
+        self.evidence.passed_over += 1;
+    }
+
+    pub fn add_refused(&mut self, record: &Record, refusal: &Refusal) {
+        if !self.is_from_kafka || self.is_replay {
+            return;
+        }
+        let stamp = self.stamp(record);
+        self.evidence
+            .records
+            .add(stamp.placed, Counts { records: 1, refused: 1 });
+        self.evidence.refusals.add(stamp, false);
+        if refusal.is_truncation() {
+            self.evidence.add_loss(Loss::Truncated, stamp.placed);
+        }
+    }
+
+    fn count_readable(&mut self, stamp: Stamp) {
+        let (records, refused) = if self.is_replay { (0, -1) } else { (1, 0) };
+        self.evidence.records.add(stamp.placed, Counts { records, refused });
+    }
+
+    pub fn finish(mut self) -> Evidence {
+        if self.evidence.has_served {
+            let paths = self.rules.indexes.values().map(|field| field.path().to_owned());
+            self.evidence.absences = paths.zip(self.absences).collect();
+        }
+        self.evidence
+    }
+}
