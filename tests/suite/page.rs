@@ -77,6 +77,25 @@ fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_be
 }
 
 #[test]
+fn the_page_shows_a_hole_with_its_cause_and_what_to_do() {
+    let replica = Replica::with_kafka(1, "");
+    replica.topic().publish([message("c1", 1, "w1")]);
+    let (pod, browser) = (replica.pod(), Browser::start());
+    browser.open(&pod.url("/"));
+    browser.shows("#verdict", &["Fresh"]);
+    replica.topic().publish((0..100).map(|_| Message::new("c1", "{")));
+    browser.shows("#verdict", &["Incomplete"]);
+    browser.shows("#holes", &["refused", "The last 100", "holes accept"]);
+    browser.screenshot("hole");
+    replica.run(&["holes", "accept"]).success();
+    browser.shows("#verdict", &["Fresh"]);
+    assert_eq!(
+        browser.evaluate("document.getElementById('holes-card').offsetHeight"),
+        0
+    );
+}
+
+#[test]
 fn a_browser_s_own_event_source_reads_a_stream() {
     let replica = Replica::without_kafka("");
     let (pod, browser) = (replica.pod(), Browser::start());

@@ -14,6 +14,7 @@
  * @property {number} max_staleness
  * @property {number | null} newest_event_age
  * @property {{stage: string, why: string} | null} behind
+ * @property {{cause: string, stops_whole_window: boolean, detail: string}[]} holes
  * @property {Stage[]} stages
  * @property {Index[]} indexes
  * @property {number} dead_letters
@@ -72,12 +73,20 @@ function judge(tone, verdict, alarm) {
 }
 
 /** @param {Report} report */
-function drawVerdict({ staleness, max_staleness, behind }) {
+function drawVerdict({ staleness, max_staleness, behind, holes }) {
   const why = behind ? `The stage that is behind: ${behind.stage} (${behind.why}).` : "";
   if (staleness === null) judge("bad", "Not ready", `This pod has not loaded the window, so reads get 503. ${why}`);
   else if (staleness > max_staleness) judge("bad", "Stale", `This pod is stale, so reads get 503. ${why}`);
+  else if (holes.some((hole) => hole.stops_whole_window))
+    judge("bad", "Incomplete", "Some carts are known to be missing or wrong, so reads get 503, and the counts below cannot be trusted.");
   else if (behind) judge("bad", "Falling behind", `Answers are ${span(staleness)} old. ${why}`);
   else judge("good", "Fresh", "");
+}
+
+/** @param {Report} report */
+function drawHoles({ holes }) {
+  byId("holes-card").hidden = !holes.length;
+  byId("holes").replaceChildren(...holes.map(({ cause, detail }) => make("li", "", make("b", "", cause), detail)));
 }
 
 /** @param {Report} report @param {number} now */
@@ -164,6 +173,7 @@ function draw(report) {
   show("search-title", `Watch one ${index.name}`);
   byId("key").placeholder = index.parameter;
   drawVerdict(report);
+  drawHoles(report);
   drawPipeline(report, now);
   assignColours(index);
   drawBars(index);
@@ -241,7 +251,7 @@ async function watch(key) {
       .catch(() => undefined);
     if (signal.aborted) return;
     byId("carts").replaceChildren();
-    show("watch-note", "paused while the pod is stale or away");
+    show("watch-note", "paused while the pod is stale, incomplete or away");
     await new Promise((resume) => setTimeout(resume, 1000));
   }
 }
