@@ -26,6 +26,23 @@ tests:
           - exp_labels: { severity: page, job: a }
             exp_annotations: { summary: "The replica is fresh, but no event has come for 15 minutes." }
 
+  - name: a hole alerts, also one that only short spans meet, and one that passes in a moment does not
+    interval: 30s
+    input_series:
+      - { series: 'cart_replica_holes{job="a", instance="1", cause="lost"}', values: 0x3 1x20 }
+      - { series: 'cart_replica_incomplete_reads_total{job="b", instance="2"}', values: 0x3 9+9x20 }
+      - { series: 'cart_replica_incomplete_reads_total{job="c", instance="3"}', values: 0x3 9x20 }
+    alert_rule_test:
+      - { alertname: CartReplicaIncomplete, eval_time: 3m }
+      - alertname: CartReplicaIncomplete
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: page, job: a }
+            exp_annotations: &incomplete
+              summary: The replica knows that it lacks carts, and fails reads. `cart-replica holes list` says why.
+          - exp_labels: { severity: page, job: b }
+            exp_annotations: *incomplete
+
   - name: a replica is down when all its pods are, and other jobs are not our business
     interval: 1m
     input_series:

@@ -9,6 +9,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind, and fails reads past its max_staleness."
 
+      - alert: CartReplicaIncomplete
+        # The second part is a hole that only reads with `within` meet.
+        expr: >
+          max by (job) (cart_replica_holes) > 0
+          or sum by (job) (increase(cart_replica_incomplete_reads_total[1m])) > 0
+        for: 90s
+        labels: { severity: page }
+        annotations:
+          summary: The replica knows that it lacks carts, and fails reads. `cart-replica holes list` says why.
+
       - alert: CartReplicaDown
         expr: max by (job) (up) == 0 and on (job) max_over_time(cart_replica_ready[1d])
         for: 1m

@@ -11,6 +11,7 @@ from grafana_foundation_sdk.models import common as style
 from grafana_foundation_sdk.models import dashboard as model
 
 SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
+COLUMNS = 24
 
 
 def expand(query: str) -> str:
@@ -31,7 +32,7 @@ def gauge(title: str, unit: str, query: str, about: str, levels: tuple[float, fl
     """One number, which turns orange at the first level and red at the second."""
     steps = [model.Threshold(value=None, color="green")]
     steps += [model.Threshold(value=level, color=color) for level, color in zip(levels or (), ("orange", "red"))]
-    panel = stat.Panel().title(title).description(about).unit(unit).datasource(SOURCE).span(4).height(4)
+    panel = stat.Panel().title(title).description(about).unit(unit).datasource(SOURCE).height(4)
     panel.thresholds(dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps))
     panel.color_mode(style.BigValueColorMode.BACKGROUND).reduce_options(common.ReduceDataOptions().calcs(["last"]))
     return panel.with_target(target(query, title, 0))
@@ -75,6 +76,13 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "time() - max(@last_event_timestamp_seconds)",
             "Its age. If this grows while the pods are fresh, the producer is silent.",
             (300, 900),
+        ),
+        gauge(
+            "Holes",
+            "short",
+            "sum(max by (cause) (@holes))",
+            "Stretches of the window that are known to be wrong. Reads that meet one get 503.",
+            (0.5, 1),
         ),
         gauge("Dead letters", "short", "max(@dead_letters)", "Events that no answer reflects.", (1, 1000)),
         gauge(
@@ -198,6 +206,8 @@ def main() -> None:
     for number, (title, panels) in enumerate(ROWS.items(), 1):
         board.with_row(dashboard.Row(title).id(100 * number))
         for nth, panel in enumerate(panels, 1):
+            if isinstance(panel, stat.Panel):
+                panel.span(COLUMNS // len(panels))
             board.with_panel(panel.id(100 * number + nth))
     print(JSONEncoder(sort_keys=True, indent=1).encode(board.build()))
 
