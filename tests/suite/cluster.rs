@@ -8,7 +8,7 @@ use crate::support::cluster::{Cluster, others};
 use crate::support::kafka::{Message, Topic};
 use crate::support::pod::{Pod, Replica};
 use crate::support::process::Signal;
-use crate::support::{eventually_within, postgres, until, until_eq};
+use crate::support::{eventually_within, postgres, until_eq};
 
 /// Time enough to find a new leader on a busy machine.
 const FINDING_SECONDS: u64 = 60;
@@ -130,20 +130,24 @@ fn a_deposed_leader_is_not_believed_and_the_new_one_is_found() {
 
 #[test]
 fn a_partition_that_one_broker_has_not_heard_of_is_read() {
-    let cluster = Cluster::start();
+    // Until the controller has fenced the broker, the others still list it.
+    let cluster = Cluster::with("broker.session.timeout.ms=12000");
     let replica = replica(&cluster, &[&[2, 3]], 1);
     replica.topic().publish(carts(0..10, 0));
     // Enough of them that one is likely to have asked that broker last.
-    let pods = replica.pods::<5>();
+    let pods = replica.pods::<6>();
+    pods.iter().for_each(|pod| is_right_or_503(pod, 10));
 
     cluster.cut_off(1);
-    cluster.wait_until_listed(2, &others(&[1]));
-    let topic = replica.topic().through(&cluster.address(&others(&[1])));
-    topic.add_partition_on(&[2, 3], 2);
-    until("it has a leader", || cluster.placements(2, &topic).len() == 2);
-    topic.publish(carts(10..20, 1));
+    let topic = replica.topic().through(&cluster.address(&[2]));
+    cluster.add_partition(2, &topic, &[2, 3], 2);
+    topic.insist_on_publishing(&message("new", 1, "w1").on(1));
     assert_eq!(cluster.placements(1, &topic).len(), 1);
-    pods.iter().for_each(|pod| is_right_or_503(pod, 20));
+    std::thread::scope(|scope| {
+        for pod in &pods {
+            scope.spawn(|| is_right_or_503(pod, 11));
+        }
+    });
 }
 
 #[test]

@@ -375,7 +375,7 @@ fn a_window_that_is_widened_past_what_the_collector_left_is_a_hole() {
     let narrow = replica.pod();
     narrow.post(Vec::from_iter((0..100).map(|number| cart(&format!("c{number}"), 1, "w1"))).join("\n"));
     until_eq(|| narrow.metric(r#"rows_collected_total{table="carts"}"#), 100.0);
-    assert_whole(&replica, &narrow, 0);
+    assert_eq!(count(&narrow, ""), 0);
 
     let wide = replica.configure("").pod();
     assert_mentions(
@@ -391,7 +391,7 @@ fn a_window_that_is_widened_past_where_the_topic_was_first_read_is_a_hole() {
     replica
         .topic()
         .publish(aged(0..100, 7 * HOUR).chain(aged(100..110, 5 * HOUR)));
-    assert_whole(&replica, &replica.pod(), 0);
+    assert_eq!(count(&replica.pod(), ""), 0);
     let wide = replica.configure("cache.window = '8h'\nstore.retention = '8h'").pod();
     hole(&wide, COUNT, "widened_window");
     assert_eq!(count(&wide, "&within=6h"), 10);

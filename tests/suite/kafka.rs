@@ -1,6 +1,7 @@
 //! What happens on the topic's side.
 
 use cart_replica::event::Mark;
+use cart_replica::kafka::{Member, Partition};
 use cart_replica::time::Time;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
@@ -212,7 +213,7 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
         .publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
     replica.topic().expire_before(0, 4);
     let settings = replica.config().kafka.unwrap();
-    let member = cart_replica::kafka::Member::join(&settings, &replica.schema, || {}).unwrap();
+    let member = Member::join(&settings, &replica.schema, || {}).unwrap();
     let assignment = crate::support::eventually(|| {
         member
             .poll(vec![4])
@@ -220,7 +221,7 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
             .unwrap()
             .ok_or("unassigned")
     });
-    let mut partition = cart_replica::kafka::Partition::open(assignment, || {});
+    let mut partition = Partition::open(assignment, || {});
     let expired = Mark {
         offset: 1,
         leader_epoch: Mark::NO_EPOCH,
@@ -230,6 +231,33 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
     until("the member asks to join again", || {
         !partition.seek(expired).unwrap() && member.poll(vec![4]).is_err()
     });
+}
+
+#[test]
+fn a_seek_just_after_the_assignment_never_skips_to_the_first_record_that_is_left() {
+    let replica = Replica::with_kafka(20, "");
+    for partition in 0..20 {
+        replica
+            .topic()
+            .publish((0..2).map(|_| message("c1", 1, "w1").on(partition)));
+        replica.topic().expire_before(partition, 1);
+    }
+    let member = Member::join(&replica.config().kafka.unwrap(), &replica.schema, || {}).unwrap();
+    // No pause, so that a seek comes while the assignment is still being set up.
+    while member.assignments().is_empty() {
+        member.poll(vec![1; 20]).unwrap();
+    }
+    let open = |assignment| Partition::open(assignment, || {});
+    let mut partitions: Vec<_> = member.assignments().into_iter().map(open).collect();
+    for partition in &mut partitions {
+        while !partition.seek(Mark::default()).unwrap() {}
+    }
+    for partition in &mut partitions {
+        until("it says that the offset has expired", || match partition.take() {
+            Ok(records) => records.first().is_some_and(|record| panic!("it skipped to {record:?}")),
+            Err(_) => true,
+        });
+    }
 }
 
 #[test]

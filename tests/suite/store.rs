@@ -132,3 +132,17 @@ fn the_collector_walks_a_large_store_in_steps() {
     );
     until_eq(|| sql.number("SELECT count(*) FROM carts"), 200);
 }
+
+#[test]
+fn a_position_from_an_earlier_leader_satisfies_no_probe_of_a_later_one() {
+    let replica = Replica::without_kafka("");
+    let database = database(&replica);
+    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    let sql = replica.sql();
+    sql.run("INSERT INTO topics VALUES ('carts', 'id', 1); INSERT INTO probes VALUES (1, now(), '{100}', '{5}')");
+    sql.run("INSERT INTO positions VALUES (1, 0, 150)");
+    for (leader_epoch, is_reached) in [(4, "f"), (5, "t"), (6, "t"), (-1, "t")] {
+        sql.run(&format!("UPDATE positions SET leader_epoch = {leader_epoch}"));
+        assert_eq!(sql.run("SELECT store_as_of('carts') IS NOT NULL"), [is_reached]);
+    }
+}

@@ -31,6 +31,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::with("")
+    }
+
+    /// `settings` are `name=value`, with spaces between them.
+    pub fn with(settings: &str) -> Self {
         static RUNNING: Mutex<()> = Mutex::new(());
         let only_one = RUNNING.lock();
         let id = format!("{:021x}A", fastrand::u128(..1 << 84));
@@ -47,7 +52,7 @@ impl Cluster {
                 "--cluster {id} node.id={number} {role}
                  controller.quorum.voters={CONTROLLER}@controller.test:{controller_port} default.replication.factor=2
                  offsets.topic.replication.factor=3 transaction.state.log.replication.factor=3
-                 auto.leader.rebalance.enable=false controller.quorum.request.timeout.ms=1000"
+                 auto.leader.rebalance.enable=false controller.quorum.request.timeout.ms=1000 {settings}"
             );
             let arguments = Vec::from_iter(arguments.split_whitespace().map(String::from));
             Broker::launch(port, &arguments, &format!("{controller_is_at} controller.test"))
@@ -137,6 +142,14 @@ impl Cluster {
                     .all(|partition| partition.leader() > 0 && partition.isr().len() == partition.replicas().len())
             });
         }
+    }
+
+    /// Through a broker that has the controller. `partitions` is their number after that.
+    pub fn add_partition(&self, asked: i32, topic: &Topic, replicas: &[i32], partitions: usize) {
+        request::add_partition(&self.address(&[asked]), &topic.name, partitions as i32, replicas);
+        until("it has the partition", || {
+            self.placements(asked, topic).len() == partitions
+        });
     }
 
     /// Moves a partition, and waits until it has moved.

@@ -243,12 +243,11 @@ impl Topic {
         self.wait_for_partitions(partitions);
     }
 
-    /// `partitions` is their number after that.
-    pub fn add_partition_on(&self, replicas: &[i32], partitions: usize) {
-        let assignment = [replicas];
-        let wanted = NewPartitions::new(&self.name, partitions).assign(&assignment);
-        insist(RDKafkaErrorCode::InvalidPartitions, || {
-            block_on(self.admin.create_partitions([&wanted], &AdminOptions::new()))
+    /// With a new producer each time, until one is lucky in the broker that it asks. It may publish repeats.
+    pub fn insist_on_publishing(&self, message: &Message) {
+        eventually(|| {
+            let producer = self.producer(&[("enable.idempotence", "false"), ("message.timeout.ms", "500")]);
+            block_on(self.try_enqueue(&producer, message)?)
         });
     }
 
@@ -316,6 +315,15 @@ impl Topic {
 
     /// Resolves once the broker has acknowledged the message.
     pub fn enqueue(&self, producer: &FutureProducer, message: &Message) -> impl Future<Output = ()> + use<> {
+        let delivery = self.try_enqueue(producer, message).unwrap();
+        async { delivery.await.unwrap() }
+    }
+
+    fn try_enqueue(
+        &self,
+        producer: &FutureProducer,
+        message: &Message,
+    ) -> KafkaResult<impl Future<Output = KafkaResult<()>> + use<>> {
         let Message {
             partition,
             key,
@@ -337,8 +345,8 @@ impl Topic {
             headers: (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), add)),
             ..FutureRecord::to(&self.name)
         };
-        let delivery = producer.send_result(record).map_err(|(error, _)| error).unwrap();
-        async { _ = delivery.await.unwrap().map_err(|(error, _)| error).unwrap() }
+        let delivery = producer.send_result(record).map_err(|(error, _)| error)?;
+        Ok(async { delivery.await.unwrap().map(drop).map_err(|(error, _)| error) })
     }
 
     pub fn publish_with(&self, producer: &FutureProducer, messages: impl IntoIterator<Item = Message>) {

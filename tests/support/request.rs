@@ -1,9 +1,10 @@
-//! Kafka requests that rdkafka has no call for, in the protocol's "flexible" encoding.
+//! Kafka requests that rdkafka has no call for, or cannot send to a chosen broker, in the protocol's "flexible" encoding.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 const NO_TAGS: u8 = 0;
+const TIMEOUT_MILLIS: i32 = 60_000;
 
 /// Lists and texts may have at most 126 items.
 struct Request(Vec<u8>);
@@ -34,6 +35,10 @@ impl Request {
         self.byte(i8::try_from(items + 1).unwrap().cast_unsigned())
     }
 
+    fn numbers(self, numbers: &[i32]) -> Self {
+        numbers.iter().copied().fold(self.list_of(numbers.len()), Self::number)
+    }
+
     fn text(self, text: &str) -> Self {
         text.bytes().fold(self.list_of(text.len()), Self::byte)
     }
@@ -53,14 +58,26 @@ impl Request {
 
 /// AlterPartitionReassignments
 pub fn reassign(broker: &str, topic: &str, partition: i32, replicas: &[i32]) {
-    let timeout_millis = 60_000;
-    let request = Request::new(45, 0).number(timeout_millis);
+    let request = Request::new(45, 0).number(TIMEOUT_MILLIS);
     let request = request.list_of(1).text(topic).list_of(1).number(partition);
-    let request = replicas
-        .iter()
-        .copied()
-        .fold(request.list_of(replicas.len()), Request::number);
-    request.end_struct().end_struct().end_struct().send(broker);
+    request
+        .numbers(replicas)
+        .end_struct()
+        .end_struct()
+        .end_struct()
+        .send(broker);
+}
+
+/// CreatePartitions, for one more.
+pub fn add_partition(broker: &str, topic: &str, partitions: i32, replicas: &[i32]) {
+    let only_validate = 0;
+    let request = Request::new(37, 2).list_of(1).text(topic).number(partitions);
+    let request = request.list_of(1).numbers(replicas).end_struct().end_struct();
+    request
+        .number(TIMEOUT_MILLIS)
+        .byte(only_validate)
+        .end_struct()
+        .send(broker);
 }
 
 /// CreateAcls. From then on, whatever else is asked about the topic is refused.
