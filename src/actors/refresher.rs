@@ -170,10 +170,7 @@ impl Refresher {
             self.audit(&mut state.audit, &tx).await?;
         }
         tx.commit().await?;
-        if is_complete && !state.evidence.was_complete() {
-            self.record_completeness().await?;
-        }
-        Ok(())
+        Ok(self.record(&state.evidence.conclusions(is_complete)).await?)
     }
 
     /// Logs each cause that comes or goes.
@@ -199,9 +196,12 @@ impl Refresher {
         Ok(())
     }
 
-    async fn record_completeness(&self) -> postgres::Result<()> {
+    async fn record(&self, conclusions: &Evidence) -> postgres::Result<()> {
+        if conclusions.is_empty() {
+            return Ok(());
+        }
         let tx = self.database.begin(Mode::Lazy).await?;
-        feed::append_evidence(&tx, &Evidence::of_completeness()).await?;
+        feed::append_evidence(&tx, conclusions).await?;
         tx.commit().await
     }
 

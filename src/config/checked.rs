@@ -12,7 +12,7 @@ use super::source;
 use crate::event::{Decoder, Rules};
 use crate::holes::{self, Judge};
 use crate::kafka;
-use crate::postgres::{self, Access, Database};
+use crate::postgres::{self, Access, Database, Purpose};
 
 pub struct Config {
     pub http: Http,
@@ -85,7 +85,12 @@ impl Config {
             let fault = "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL";
             return Err(Error::new("postgres.url", fault));
         };
-        Database::new(settings, self.rules(), self.topic(), access, driver)
-            .map_err(|error| Error::new("postgres.url", error))
+        let purpose = Purpose {
+            access,
+            rules: self.rules().clone(),
+            topic: self.topic().map(str::to_owned),
+            retention: self.store.retention,
+        };
+        Database::new(settings, purpose, driver).map_err(|error| Error::new("postgres.url", error))
     }
 }

@@ -1,6 +1,6 @@
 //! All that the replica knows against its own answers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,22 +19,17 @@ pub struct Evidence {
     pub(super) refusals: Streak,
     /// Of states that have a cart, by the path of an index's field. The bad ones lack it.
     pub(super) absences: BTreeMap<String, Streak>,
+    /// Fields that have gone missing once. The states that lacked them then do not make them optional.
+    pub(super) usual_fields: BTreeSet<String>,
     pub(super) has_served: bool,
     /// Records that were filtered or ignored. Signed, since accepting takes them back.
     pub(super) passed_over: i64,
     pub(super) losses: BTreeMap<Loss, Reach>,
+    /// The store has once been caught up with the topic, with no hole that keeps pods unready.
     was_complete: bool,
 }
 
 impl Evidence {
-    /// That the store has caught up with the topic, and had no hole that keeps pods unready.
-    pub fn of_completeness() -> Self {
-        Self {
-            was_complete: true,
-            ..Self::default()
-        }
-    }
-
     pub fn of_loss(loss: Loss, until: Time) -> Self {
         let mut evidence = Self::default();
         evidence.add_loss(loss, until);
@@ -43,8 +38,9 @@ impl Evidence {
 
     /// For a store that a release without evidence has filled. Takes a sample of its carts: for each
     /// cart and each index, the field's path and whether it gave a key.
-    pub fn inherited<'a>(sample: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
-        let mut evidence = Self::of_completeness();
+    pub fn inherited<'a>(collected_until: Time, sample: impl IntoIterator<Item = (&'a str, bool)>) -> Self {
+        let mut evidence = Self::of_loss(Loss::Forgotten, collected_until);
+        evidence.was_complete = true;
         for (path, has_key) in sample {
             let absences = evidence.absences.entry(path.to_owned()).or_default();
             absences.merge(&Streak::after(has_key.into(), (!has_key).into()));
@@ -58,7 +54,7 @@ impl Evidence {
         *self == Self::default()
     }
 
-    pub fn was_complete(&self) -> bool {
+    pub(super) fn was_complete(&self) -> bool {
         self.was_complete
     }
 
@@ -79,12 +75,23 @@ impl Evidence {
         for (path, absences) in &other.absences {
             self.absences.entry(path.clone()).or_default().merge(absences);
         }
+        self.usual_fields.extend(other.usual_fields.iter().cloned());
         self.has_served |= other.has_served;
         self.passed_over += other.passed_over;
         for (&loss, &reach) in &other.losses {
             self.extend(loss, reach);
         }
         self.was_complete |= other.was_complete;
+    }
+
+    /// What is plain now, is not yet recorded, and later evidence could hide. Usually it is empty.
+    pub fn conclusions(&self, is_complete: bool) -> Self {
+        let is_news = |path: &String| self.absences[path].is_out_of_character() && !self.usual_fields.contains(path);
+        Self {
+            usual_fields: self.absences.keys().filter(|path| is_news(path)).cloned().collect(),
+            was_complete: is_complete && !self.was_complete,
+            ..Self::default()
+        }
     }
 
     /// What closes every hole that this evidence makes from `cutoff` on, and none that later evidence does.
@@ -100,7 +107,7 @@ impl Evidence {
             absences: self.absences.iter().map(pardon).collect(),
             passed_over: -self.passed_over,
             losses: self.losses.iter().filter_map(accept).collect(),
-            ..Self::default()
+            ..self.conclusions(false)
         }
     }
 

@@ -12,8 +12,6 @@ use crate::time::Time;
 const MIN_REFUSED: i64 = 100;
 /// If no record has ever been read, this many refusals are enough.
 const MIN_REFUSED_FROM_THE_START: u64 = 10;
-/// A field that was in fewer of the states than this was always optional.
-const USUAL_PERCENT: u64 = 95;
 
 /// Finds the holes in evidence.
 #[derive(Clone)]
@@ -96,7 +94,9 @@ impl Judge {
     fn absent_fields(&self, evidence: &Evidence) -> impl Iterator<Item = Cause> {
         self.indexes.iter().enumerate().filter_map(|(index, (name, field))| {
             let absences = evidence.absences.get(field.path())?;
-            let is_hole = has_gone_missing(absences) && !self.settings.optional.contains(name);
+            let was_usual = absences.is_out_of_character() || evidence.usual_fields.contains(field.path());
+            let is_missed = absences.length >= LONG && (was_usual || absences.good == 0);
+            let is_hole = is_missed && !self.settings.optional.contains(name);
             is_hole.then(|| Cause::AbsentField {
                 index,
                 index_name: name.clone(),
@@ -105,13 +105,6 @@ impl Judge {
             })
         })
     }
-}
-
-/// Whether a field is absent from the latest states, and was either usual before or never there.
-fn has_gone_missing(absences: &Streak) -> bool {
-    let earlier_states = absences.good + absences.bad - absences.length;
-    let was_usual = 100 * absences.good >= USUAL_PERCENT * earlier_states;
-    absences.length >= LONG && (was_usual || absences.good == 0)
 }
 
 fn nothing_served(evidence: &Evidence) -> Option<Cause> {

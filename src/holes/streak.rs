@@ -6,6 +6,7 @@ use crate::time::Time;
 
 /// The longest run that any rule asks about.
 pub(super) const LONG: u64 = 100;
+const USUAL_PERCENT: u64 = 95;
 
 /// Puts the records of all partitions in one order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,6 +81,12 @@ impl Streak {
         for stamp in other.latest {
             self.lengthen(stamp);
         }
+    }
+
+    /// Whether the run is long, and the records before it were good as a rule.
+    pub fn is_out_of_character(&self) -> bool {
+        let earlier = self.good + self.bad - self.length;
+        self.length >= LONG && self.good > 0 && 100 * self.good >= USUAL_PERCENT * earlier
     }
 
     /// What ends this run, as far as it has got.

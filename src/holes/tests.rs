@@ -169,7 +169,7 @@ fn ten_refusals_are_enough_if_nothing_was_ever_read_and_they_keep_a_new_schema_u
     assert_eq!(replica.read(0, 9, bad()).stops(0), NONE);
     assert_eq!(replica.read(0, 1, bad()).stops(0), ["refused"]);
     assert!(replica.holes(0).keeps_unready());
-    replica.pieces.push(Evidence::of_completeness());
+    replica.pieces.push(replica.evidence().conclusions(true));
     assert!(!replica.holes(0).keeps_unready());
 }
 
@@ -257,6 +257,20 @@ fn a_field_that_was_usual_or_never_there_stops_only_its_own_index() {
 }
 
 #[test]
+fn a_field_that_has_gone_missing_once_is_missed_again_however_many_states_lacked_it_then() {
+    let mut replica = Replica::new();
+    replica.read(0, 100, good()).read(1, 900, guest()).accept(1);
+    assert_eq!(replica.read(2, 100, guest()).met(USER, 2, WINDOW), ["absent_field"]);
+
+    let mut replica = Replica::new();
+    replica.read(0, 100, good()).read(1, 900, guest());
+    replica.pieces.push(replica.evidence().conclusions(false));
+    assert!(replica.evidence().conclusions(false).is_empty());
+    replica.read(2, 1, good()).read(3, 100, guest());
+    assert_eq!(replica.met(USER, 3, WINDOW), ["absent_field"]);
+}
+
+#[test]
 fn a_field_that_is_null_or_was_always_optional_or_is_called_so_is_no_hole() {
     for null in [r#""user":null"#, r#""user":{"id":null}"#] {
         let value = state(&format!(r#""status":"open",{null}"#));
@@ -294,7 +308,9 @@ fn a_filter_that_passes_nothing_is_a_hole_until_any_cart_has_been_served() {
 fn a_store_that_was_filled_without_evidence_is_not_judged_as_a_new_one() {
     let mut replica = Replica::new();
     let sample = [("user.id", true), ("user.id", false), ("warehouse_id", true)];
-    replica.pieces.push(Evidence::inherited(sample));
+    replica
+        .pieces
+        .push(Evidence::inherited(at(0) - seconds(3 * WINDOW), sample));
     replica.read(0, 20, bad());
     assert_eq!(replica.stops(0), NONE);
     replica.read(0, 500, closed()).read(0, 500, guest());

@@ -9,9 +9,8 @@ use tokio_postgres::error::SqlState;
 use super::error::{Error, Result};
 use super::pool::Pool;
 use super::schema::Schema;
-use super::settings::{Access, Settings};
+use super::settings::{Purpose, Settings};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
-use crate::event::Rules;
 
 /// What calling `enter` gives in a schema that is absent, half restored, or not yet migrated.
 const NOT_THERE: [SqlState; 3] = [
@@ -44,16 +43,10 @@ impl Database {
     /// Connects to nothing yet. Fails if the URL names certificates that cannot be read.
     ///
     /// Every connection's I/O runs on `driver`, so that no caller's busy thread stalls another's query.
-    pub fn new(
-        settings: &Settings,
-        rules: &Rules,
-        topic: Option<&str>,
-        access: Access,
-        driver: Handle,
-    ) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings, purpose: Purpose, driver: Handle) -> anyhow::Result<Self> {
         Ok(Self {
             pool: Arc::new(Pool::new(settings, driver)?),
-            schema: Arc::new(Schema::new(rules, topic, access)),
+            schema: Arc::new(Schema::new(purpose)),
         })
     }
 

@@ -1,10 +1,13 @@
 //! The evidence of holes. Each piece comes in a feed row, and moves to `evidence` when that row goes.
 
+use std::time::Duration;
+
 use super::error::Result;
 use super::store;
 use super::tx::Tx;
 use crate::blob::Blob;
 use crate::holes::Evidence;
+use crate::time::Time;
 
 /// All of it, as the transaction sees it.
 pub async fn read(tx: &Tx) -> Result<Evidence> {
@@ -30,11 +33,12 @@ pub(super) async fn keep(tx: &Tx, mut pieces: Vec<Vec<u8>>) -> Result<()> {
 }
 
 /// For a schema that was filled before there was evidence. Without it, the first records after
-/// the migration would be judged as the first ever.
-pub(super) async fn inherit(tx: &Tx) -> Result<()> {
+/// the migration would be judged as the first ever, and what has been collected would not be missed.
+pub(super) async fn inherit(tx: &Tx, retention: Duration) -> Result<()> {
+    let now: Time = tx.one("SELECT now()", &[]).await?.get(0);
     let sample = store::sample_keys(tx).await?;
     let sample = sample.iter().map(|(path, has_key)| (path.as_str(), *has_key));
-    insert(tx, &Evidence::inherited(sample)).await
+    insert(tx, &Evidence::inherited(now - retention, sample)).await
 }
 
 async fn insert(tx: &Tx, evidence: &Evidence) -> Result<()> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::error::{Error, Result};
 use super::evidence;
+use super::settings::Purpose;
 use super::tx::{SCHEMA_VERSION, Tx};
 
 const MIGRATIONS: [&str; SCHEMA_VERSION as usize] = [
@@ -56,8 +57,8 @@ pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
     })
 }
 
-/// Also ends the epoch, which empties the feed of rows in an earlier format. `topic` is the pod's.
-pub(super) async fn apply(tx: &mut Tx, found: &Found, topic: Option<&str>) -> Result<()> {
+/// Also ends the epoch, which empties the feed of rows in an earlier format.
+pub(super) async fn apply(tx: &mut Tx, found: &Found, purpose: &Purpose) -> Result<()> {
     tx.extend(TIMEOUT);
     // The running pods queue up behind a lock that is waited for.
     tx.script("SET LOCAL lock_timeout = '1s'").await?;
@@ -66,13 +67,14 @@ pub(super) async fn apply(tx: &mut Tx, found: &Found, topic: Option<&str>) -> Re
         tx.script(&format!(r#"CREATE SCHEMA "{}""#, tx.schema())).await?;
     }
     let tell_topic = "SELECT set_config('cart_replica.topic', $1, true)";
-    tx.query(tell_topic, &[&topic.unwrap_or_default()]).await?;
+    tx.query(tell_topic, &[&purpose.topic.as_deref().unwrap_or_default()])
+        .await?;
     for migration in &MIGRATIONS[found.version as usize..] {
         tx.script(migration).await?;
     }
     tx.script(FUNCTIONS).await?;
     if found.version == 1 {
-        evidence::inherit(tx).await?;
+        evidence::inherit(tx, purpose.retention).await?;
     }
     // A view, so that emptying every table does not forget it.
     let record_version = format!("CREATE OR REPLACE VIEW schema_version AS SELECT {SCHEMA_VERSION} AS version");

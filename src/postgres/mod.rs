@@ -21,6 +21,6 @@ pub mod upkeep;
 
 pub use database::{Database, Mode};
 pub use error::{Error, Result};
-pub use settings::{Access, Settings};
+pub use settings::{Access, Purpose, Settings};
 pub use tx::Tx;
 pub use url::Url;

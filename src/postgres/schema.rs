@@ -7,10 +7,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
-use super::settings::Access;
+use super::settings::{Access, Purpose};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
 use super::{feed, migrations};
-use crate::event::Rules;
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
 const RESTORE_GRACE: Duration = Duration::from_secs(3);
@@ -22,8 +21,7 @@ const BETWEEN_MIGRATIONS: Duration = Duration::from_secs(5);
 pub(super) struct Schema {
     /// Each rule's name and value.
     rules: Map<String, Value>,
-    topic: Option<String>,
-    access: Access,
+    purpose: Purpose,
     epoch: Mutex<Option<Epoch>>,
     /// Since when a schema that was once there has been missing.
     missing_since: Mutex<Option<Instant>>,
@@ -32,11 +30,10 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    pub fn new(rules: &Rules, topic: Option<&str>, access: Access) -> Self {
+    pub fn new(purpose: Purpose) -> Self {
         Self {
-            rules: rules.record(),
-            topic: topic.map(str::to_owned),
-            access,
+            rules: purpose.rules.record(),
+            purpose,
             epoch: Mutex::default(),
             missing_since: Mutex::default(),
             migration_tried: Mutex::default(),
@@ -65,7 +62,7 @@ impl Schema {
             if found.version > 0 {
                 self.pace_migrations(tx.schema())?;
             }
-            migrations::apply(&mut tx, &found, self.topic.as_deref()).await?;
+            migrations::apply(&mut tx, &found, &self.purpose).await?;
         }
         *self.missing_since.lock() = None;
         *self.migration_tried.lock() = None;
@@ -77,7 +74,7 @@ impl Schema {
     }
 
     fn check_may_migrate(&self, name: &str) -> Result<()> {
-        if self.access == Access::Tool {
+        if self.purpose.access == Access::Tool {
             let fault = format!("`postgres.schema` is {name}, which no pod of this release has served");
             return Err(Error::Mismatch(fault));
         }
@@ -102,7 +99,7 @@ impl Schema {
 
     /// The first pod records its rules, and all others must have the same.
     async fn check_rules(&self, tx: &Tx) -> Result<()> {
-        if self.access == Access::Pod {
+        if self.purpose.access == Access::Pod {
             let sql = "
                 INSERT INTO replica SELECT left(md5(gen_random_uuid()::text), 12), $1
                 WHERE NOT EXISTS (SELECT FROM replica)";

@@ -1,6 +1,9 @@
 //! Which database to use, and what may be done to it.
 
+use std::time::Duration;
+
 use super::url::Url;
+use crate::event::Rules;
 
 /// `[postgres]`, checked.
 #[derive(Clone)]
@@ -18,4 +21,16 @@ pub enum Access {
     Pod,
     /// Works only with a schema that a pod has made.
     Tool,
+}
+
+/// The settings, beside `[postgres]`, that opening a schema takes.
+#[derive(Clone)]
+pub struct Purpose {
+    pub access: Access,
+    /// The schema must have the same.
+    pub rules: Rules,
+    /// For a migration, which takes it that earlier pods had the same.
+    pub topic: Option<String>,
+    /// Likewise.
+    pub retention: Duration,
 }

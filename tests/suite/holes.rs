@@ -202,6 +202,12 @@ fn a_field_that_goes_missing_or_was_never_there_stops_only_its_index() {
         ["typo", "warehouse"]
     );
 
+    // One state from a producer that lags behind does not make the field optional.
+    replica
+        .topic()
+        .publish([message("c0", 2, "w1")].into_iter().chain(renamed(0..100, "depot")));
+    hole(&pod, COUNT, "absent_field");
+
     replica.topic().publish([message("c0", 3, "w1")]);
     let restarted = replica.set("HOLES__OPTIONAL", "typo").pod();
     assert_whole(&replica, &restarted, 1);

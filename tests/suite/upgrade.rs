@@ -190,17 +190,21 @@ fn a_migrated_schema_goes_on_from_its_positions_and_is_not_judged_as_a_new_one()
 
     // In a new schema, each of these would be a hole.
     topic.publish((0..20).map(|_| Message::new("c1", "{")));
-    topic.publish((0..200).map(|_| Message::new("c1", state("c1", 1, "w9", "paid"))));
+    replica.sql().run("DELETE FROM tasks");
     let pod = replica
         .set("KAFKA__BROKERS", &topic.brokers)
         .set("KAFKA__TOPIC", &topic.name)
         .pod();
+    topic.publish((0..200).map(|_| Message::new("c1", state("c1", 1, "w9", "paid"))));
     assert_eq!(pod.carts_in("w9"), [""; 0]);
     assert_eq!(pod.metric(r#"records_queued_total{source="kafka"}"#), 220.0);
 
     let renamed = |_| Message::new("c2", state("c2", 1, "w9", "active").replace("warehouse_id", "depot"));
     topic.publish((0..100).map(renamed));
     hole(&pod, "/count/by-warehouse", "absent_field");
+
+    let wider = replica.configure(&SETTINGS.replace("90years", "99years")).pod();
+    hole(&wider, "/count/by-Zone", "widened_window");
 }
 
 #[test]
