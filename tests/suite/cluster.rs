@@ -104,7 +104,10 @@ fn records_that_a_probe_saw_and_a_new_leader_lacks_are_a_hole() {
     sql.run("DELETE FROM tasks");
 
     elect_follower(&cluster, &replica).publish(carts(150..450, 0));
-    let pod = replica.launch();
+    let pod = replica.launch_hanging("prober");
+    // The reader finds its position sound, and is past the old end before anything is probed.
+    until_eq(|| sql.number("SELECT next_offset FROM positions") > 150, true);
+    std::fs::remove_file(pod.sabotage("prober", "hang")).unwrap();
     assert_mentions(&hole(&pod, "/count/by-warehouse", "lost"), &["partition 0", "cut back"]);
 }
 

@@ -130,7 +130,17 @@ impl Replica {
     }
 
     pub fn launch_on(&self, port: u16) -> Pod {
+        self.launch_with(port, TempDir::new().unwrap())
+    }
+
+    /// A pod in which this actor hangs from the start.
+    pub fn launch_hanging(&self, actor: &str) -> Pod {
         let sabotage = TempDir::new().unwrap();
+        std::fs::write(sabotage.path().join(actor).with_extension("hang"), "").unwrap();
+        self.launch_with(port(), sabotage)
+    }
+
+    fn launch_with(&self, port: u16, sabotage: TempDir) -> Pod {
         let mut command = self.command(&["serve"]);
         command
             .env("CART_REPLICA_HTTP__LISTEN", format!("127.0.0.1:{port}"))

@@ -24,7 +24,7 @@ pub(super) fn continuity(recorded: &Topic, found: &Watermarks) -> Continuity {
     let is_earlier = |(then, now): (&Mark, &Mark)| (0..then.leader_epoch).contains(&now.leader_epoch);
     let went_back = lacks_partitions || recorded.ends.iter().zip(&found.ends).any(is_earlier);
 
-    if recorded.id != found.topic_id {
+    if recorded.id != found.topic_id || recorded.is_on_other_cluster(&found.cluster_id) {
         Continuity::MadeAnew
     } else if !went_back {
         Continuity::Continues
@@ -71,6 +71,20 @@ pub(super) fn expired_unread(recorded: &Topic, found: &Watermarks) -> Vec<Gap> {
 /// What the last probe saw ahead of the positions.
 pub(super) fn unread(recorded: &Topic) -> Vec<Gap> {
     gaps(recorded, recorded.ends.iter().map(|end| end.offset))
+}
+
+/// What may not have been read of the log that the last probe saw, given that its end has been cut off.
+pub(super) fn unread_before_cut(recorded: &Topic, partition: i32) -> Option<Gap> {
+    let position = recorded.positions[partition as usize].next;
+    let end = recorded.ends[partition as usize];
+    // A reader that is in a later leader's log left the old one at the cut, wherever that was.
+    let has_moved_on = position.leader_epoch > end.leader_epoch;
+    let offsets = if has_moved_on {
+        0..end.offset
+    } else {
+        position.offset..end.offset
+    };
+    (!offsets.is_empty()).then_some(Gap { partition, offsets })
 }
 
 /// From each partition's position up to its limit, where that is further.
@@ -147,6 +161,15 @@ mod tests {
     }
 
     #[test]
+    fn a_topic_on_another_cluster_is_another_even_without_ids() {
+        let mut here = recorded("");
+        here.cluster_id = "here".to_owned();
+        let mut there = found("", &[3, 3]);
+        there.cluster_id = "there".to_owned();
+        assert_eq!(continuity(&here, &there), Continuity::MadeAnew);
+    }
+
+    #[test]
     fn fewer_partitions_or_an_earlier_leader_are_stale_brokers_unless_topics_have_no_ids() {
         for epochs in [&[3][..], &[3, 2]] {
             let verdict = |recorded_id, found_id| continuity(&recorded(recorded_id), &found(found_id, epochs));
@@ -174,6 +197,15 @@ mod tests {
         };
         assert_eq!(expired_unread(&recorded("a"), &expired), [gap(1, 20..23)]);
         assert_eq!(unread(&recorded("a")), [gap(0, 10..15)]);
+    }
+
+    #[test]
+    fn a_cut_has_lost_records_unless_all_were_read_from_the_log_that_was_cut() {
+        let mut topic = recorded("a");
+        assert_eq!(unread_before_cut(&topic, 0).unwrap().offsets, 10..15);
+        assert_eq!(unread_before_cut(&topic, 1), None);
+        topic.positions[0].next = mark(300, 4);
+        assert_eq!(unread_before_cut(&topic, 0).unwrap().offsets, 0..15);
     }
 
     #[test]

@@ -28,7 +28,8 @@ pub(super) struct Findings {
     pub evidence: Evidence,
 }
 
-/// One probe, to be recorded in one transaction. Every step does nothing if another prober has been quicker.
+/// One probe, to be recorded in one transaction. No position moves if another prober has been
+/// quicker, though both may write a letter for what was cut off.
 pub(super) struct Probe<'a> {
     pub topic_name: &'a str,
     pub at: Time,
@@ -171,8 +172,9 @@ async fn bury_gap(tx: &Tx, gap: &Gap, why: &str) -> Result<()> {
     let partition = gap.partition;
     let first = gap.offsets.start;
     let last = gap.offsets.end - 1;
-    let cause =
-        format!("a gap: records were lost unread, because {why} (offsets {first} to {last} of partition {partition})");
+    let cause = format!(
+        "a gap: records were lost unread, because {why} (among offsets {first} to {last} of partition {partition})"
+    );
     tracing::error!("{cause}");
     dead_letters::bury_loss(tx, Some((partition, first)), &cause, None).await
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::continuity::{Gap, Standing, dropped_until, expired_unread, expired_until, standing, unread};
+use super::continuity::{
+    Gap, Standing, dropped_until, expired_unread, expired_until, standing, unread, unread_before_cut,
+};
 use super::findings::{Findings, Restart};
 use crate::event::Mark;
 use crate::holes::Loss;
@@ -60,18 +62,12 @@ impl Survey<'_> {
     /// For a topic that continues.
     pub fn same_topic(&self, recorded: &Topic) -> Result<Findings> {
         let positions = self.check((0..).zip(recorded.positions.iter().map(|position| position.next)))?;
-
-        let mut lost = unread(recorded);
-        let ends = self.check(
-            lost.iter()
-                .map(|gap| (gap.partition, recorded.ends[gap.partition as usize])),
-        )?;
-        lost.retain(|gap| ends.cut_off.contains(&gap.partition));
-
+        let ends = self.check((0..).zip(recorded.ends.iter().copied()))?;
+        let lost = |&partition: &i32| unread_before_cut(recorded, partition);
         Ok(Findings {
             restarts: self.restarts(&positions.cut_off)?,
             confirmed: positions.confirmed,
-            lost,
+            lost: ends.cut_off.iter().filter_map(lost).collect(),
             expired: self.expired(recorded)?,
             ..Findings::default()
         })
