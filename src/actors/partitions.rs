@@ -97,7 +97,7 @@ impl Partitions {
         };
         member.poll(topic.positions.iter().map(|position| position.next.offset).collect())?;
         // There, the positions would mean other records.
-        if topic.is_on_other_cluster(&member.cluster_id().unwrap_or_default()) {
+        if topic.is_on_other_cluster(&member.cluster_id()) {
             anyhow::bail!("Kafka: this is not the cluster that the schema has its positions in");
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Admin requests to a chosen broker, which rdkafka has no way to make.
+//! Admin requests to a chosen broker, which rdkafka has no way to make, and the cluster's id.
 
 use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
@@ -13,6 +13,17 @@ use super::error::{Error, Result};
 
 /// For each request.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Empty if no broker has named it within `wait`. rdkafka's own call never frees the text.
+pub(super) fn cluster_id(client: &Client<impl ClientContext>, wait: Duration) -> String {
+    // SAFETY: the client is alive, and the text is null or the caller's to free.
+    unsafe {
+        let pointer = c::rd_kafka_clusterid(client.native_ptr(), wait.as_millis() as i32);
+        let id = text(pointer);
+        c::rd_kafka_mem_free(client.native_ptr(), pointer.cast());
+        id
+    }
+}
 
 /// Requests about one topic that are under way. Dropping it abandons them.
 pub(super) struct Requests<'a> {

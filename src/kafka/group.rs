@@ -7,6 +7,7 @@ use std::time::Duration;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
+use super::admin::cluster_id;
 use super::assignment::{Assignment, Assignments};
 use super::census::{brokers, census};
 use super::error::{Error, Result};
@@ -65,9 +66,9 @@ impl Member {
         self.consumer.context().held.lock().iter().map(assignment).collect()
     }
 
-    /// `None` until a broker has named it.
-    pub fn cluster_id(&self) -> Option<String> {
-        self.consumer.client().fetch_cluster_id(Duration::ZERO)
+    /// Empty until a broker has named it.
+    pub fn cluster_id(&self) -> String {
+        cluster_id(self.consumer.client(), Duration::ZERO)
     }
 
     /// Has the client hear every broker, in case the one that it believes is out of date. It does so

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::admin::TIMEOUT;
+use super::admin::{TIMEOUT, cluster_id};
 use super::census::census;
 use super::error::{Error, Result};
 use super::inbox::Inbox;
@@ -70,7 +70,7 @@ impl TopicClient {
             return Err(Error(fault));
         }
         Ok(Watermarks {
-            cluster_id: client.fetch_cluster_id(TIMEOUT).unwrap_or_default(),
+            cluster_id: cluster_id(client, TIMEOUT),
             topic_id: topic.id,
             firsts: firsts.iter().map(|first| first.offset).collect(),
             ends,
