@@ -10,7 +10,10 @@ use super::census::brokers;
 use super::error::{Error, Result};
 
 /// Failures that say nothing of whether the settings can be read.
-const PASSING: [RDKafkaErrorCode; 4] = [
+const PASSING: [RDKafkaErrorCode; 7] = [
+    RDKafkaErrorCode::UnknownTopicOrPartition,
+    RDKafkaErrorCode::BrokerNotAvailable,
+    RDKafkaErrorCode::BrokerDestroy,
     RDKafkaErrorCode::OperationTimedOut,
     RDKafkaErrorCode::RequestTimedOut,
     RDKafkaErrorCode::BrokerTransportFailure,

@@ -187,11 +187,15 @@ pub async fn start_partition(tx: &Tx, partition: i32, start: Position, replaces:
     Ok(started > 0)
 }
 
-/// Notes that the leader of a later epoch has the records before a position, unless that has moved.
+/// Notes that the leader of a later epoch has the records before a position, unless that has moved or is
+/// moving. Waiting for an enqueuer could deadlock with it.
 pub async fn confirm_position(tx: &Tx, partition: i32, position: Position, leader_epoch: i32) -> Result<()> {
     let sql = "
         UPDATE positions SET leader_epoch = $5
-        WHERE (partition, incarnation, next_offset, leader_epoch) = ($1, $2, $3, $4)";
+        WHERE partition = (
+            SELECT partition FROM positions
+            WHERE (partition, incarnation, next_offset, leader_epoch) = ($1, $2, $3, $4)
+            FOR UPDATE SKIP LOCKED)";
     let Position { incarnation, next, .. } = position;
     tx.execute(
         sql,

@@ -127,7 +127,7 @@ fn a_pod_recovers_when_its_only_broker_wakes_from_a_hang_and_lists_no_broker_at_
         broker.signal(Signal::SIGSTOP);
         std::thread::sleep(seconds(4));
         broker.signal(Signal::SIGCONT);
-        std::thread::sleep(seconds(2));
+        (0..30).for_each(|_| _ = pod.fresh("/count/by-warehouse"));
         replica
             .topic()
             .through(&broker.address())
