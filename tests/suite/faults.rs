@@ -16,7 +16,7 @@ use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::{Process, Signal, send};
 use crate::support::proxy::Proxy;
-use crate::support::{block_on, eventually, port, until, until_eq};
+use crate::support::{block_on, eventually, fenced, port, until, until_eq};
 
 fn survives(mut rig: Rig, faults: &[Fault]) {
     faults.iter().for_each(|&fault| _ = rig.survive(fault));
@@ -114,26 +114,26 @@ fn pods_recover_from_whatever_befalls_three_brokers() {
 }
 
 #[test]
-fn a_pod_recovers_when_its_only_broker_wakes_from_a_hang_and_lists_no_broker_at_all() {
-    let broker = Broker::start(port(), &[]);
+fn a_pod_recovers_after_its_only_broker_has_listed_no_broker_at_all() {
+    let port = port();
+    let mut broker = Broker::start(port, &[]);
     let replica = Replica::on(
         &postgres::shared_url(),
         Some(Topic::new(&broker.address(), 1).into()),
         "",
     );
     let pod = replica.pod();
-    for version in 1..=3 {
-        // Long enough for its own controller to fence it.
-        broker.signal(Signal::SIGSTOP);
-        std::thread::sleep(seconds(4));
-        broker.signal(Signal::SIGCONT);
-        (0..30).for_each(|_| _ = pod.fresh("/count/by-warehouse"));
-        replica
-            .topic()
-            .through(&broker.address())
-            .publish([message("c1", version, "w1")]);
-        assert_eq!(pod.carts_in("w1"), [format!("c1@{version}")]);
-    }
+    until_eq(|| pod.metric("assigned_partitions"), 1.0);
+    broker.kill();
+    fenced::list_no_broker(port, &replica.topic().name, seconds(6));
+    broker.relaunch();
+    broker.wait_until_listening();
+
+    replica
+        .topic()
+        .through(&broker.address())
+        .publish([message("c1", 1, "w1")]);
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! ends with the process that started it.
 
 pub mod cluster;
+pub mod fenced;
 pub mod kafka;
 pub mod pod;
 pub mod postgres;
