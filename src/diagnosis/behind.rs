@@ -100,7 +100,8 @@ impl Symptoms<'_> {
         } else if self.uses_kafka && !is_probed {
             suspect(Stage::Kafka, "prober", "the brokers do not answer")
         } else if ledger.topic.is_some() && !is_probed {
-            let reason = "the schema is filled from a topic that no pod reaches, and this one has no `kafka.brokers`";
+            let reason = "the schema is filled from a topic that no pod reaches, and this one has no `kafka.brokers`; \
+                          see \"Changing the topic\" in the manual";
             suspect(Stage::Kafka, "prober", reason)
         } else if ledger.unread() > 0 {
             let reason = "records wait to be read, or stand behind a producer's open transaction";

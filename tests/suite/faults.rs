@@ -16,7 +16,7 @@ use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::{Process, Signal, send};
 use crate::support::proxy::Proxy;
-use crate::support::{block_on, eventually, fenced, port, until, until_eq};
+use crate::support::{block_on, eventually, port, until, until_eq};
 
 fn survives(mut rig: Rig, faults: &[Fault]) {
     faults.iter().for_each(|&fault| _ = rig.survive(fault));
@@ -114,26 +114,26 @@ fn pods_recover_from_whatever_befalls_three_brokers() {
 }
 
 #[test]
-fn a_pod_recovers_after_its_only_broker_has_listed_no_broker_at_all() {
-    let port = port();
-    let mut broker = Broker::start(port, &[]);
-    let replica = Replica::on(
-        &postgres::shared_url(),
-        Some(Topic::new(&broker.address(), 1).into()),
-        "",
-    );
-    let pod = replica.pod();
-    until_eq(|| pod.metric("assigned_partitions"), 1.0);
+fn pods_recover_when_their_only_broker_is_killed_or_hangs() {
+    let mut broker = Broker::start(port(), &[]);
+    let topic = Arc::new(Topic::new(&broker.address(), 4));
+    let replica = Replica::on(&postgres::shared_url(), Some(topic.clone()), "");
+    let pods = replica.pods::<3>();
+    let load = Load::start(topic, 4, pods.iter().map(|pod| pod.client.clone()).collect(), 14);
+    let recover = || pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+    load.flow();
     broker.kill();
-    fenced::list_no_broker(port, &replica.topic().name, seconds(6));
     broker.relaunch();
     broker.wait_until_listening();
+    recover();
+    load.flow();
 
-    replica
-        .topic()
-        .through(&broker.address())
-        .publish([message("c1", 1, "w1")]);
-    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    // Its own controller may fence it as it wakes, and for a moment it then lists no broker at all.
+    broker.signal(Signal::SIGSTOP);
+    std::thread::sleep(seconds(5));
+    broker.signal(Signal::SIGCONT);
+    recover();
+    load.flow();
 }
 
 #[test]

@@ -2,7 +2,6 @@
 //! ends with the process that started it.
 
 pub mod cluster;
-pub mod fenced;
 pub mod kafka;
 pub mod pod;
 pub mod postgres;
