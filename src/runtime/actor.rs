@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use actix::prelude::*;
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use tokio::sync::Notify;
 
 use super::job::{Job, Pause, Receive};
@@ -15,8 +16,8 @@ use super::mailbox::{self, Delivery};
 const PRESENT: &str = "no message is handled during a turn or after the last";
 
 pub(super) struct Supervised<J: Job> {
-    /// A turn takes them, and puts them back.
-    work: Option<(J, J::State)>,
+    /// A turn takes them, and puts them back. The state is made at its first use, where a panic is caught.
+    work: Option<(J, Option<J::State>)>,
     /// Set by each message since the last turn began.
     mail: Rc<Notify>,
     /// A message caused a panic, which the supervisor has yet to hear of.
@@ -26,7 +27,7 @@ pub(super) struct Supervised<J: Job> {
 impl<J: Job> Supervised<J> {
     pub fn new(job: J, mail: Rc<Notify>) -> Self {
         Self {
-            work: Some((job, J::State::default())),
+            work: Some((job, None)),
             mail,
             panicked: false,
         }
@@ -42,8 +43,12 @@ impl<J: Receive<M>, M: mailbox::Message> Handler<Delivery<M>> for Supervised<J> 
 
     fn handle(&mut self, delivery: Delivery<M>, _: &mut Context<Self>) {
         let (job, state) = self.work.as_mut().expect(PRESENT);
-        if catch_unwind(AssertUnwindSafe(|| job.receive(state, delivery))).is_err() {
-            *state = J::State::default();
+        if catch_unwind(AssertUnwindSafe(|| {
+            job.receive(state.get_or_insert_default(), delivery);
+        }))
+        .is_err()
+        {
+            *state = None;
             self.panicked = true;
         }
         self.mail.notify_one();
@@ -82,16 +87,16 @@ impl<J: Job> Handler<Turn> for Supervised<J> {
     }
 }
 
-async fn take_turn<J: Job>(mut job: J, mut state: J::State) -> (J, J::State, Ending) {
+async fn take_turn<J: Job>(mut job: J, mut state: Option<J::State>) -> (J, Option<J::State>, Ending) {
     let turn = async {
         #[cfg(debug_assertions)]
         super::sabotage::strike(J::NAME).await;
-        job.turn(&mut state).await
+        job.turn(state.get_or_insert_default()).await
     };
     match AssertUnwindSafe(turn).catch_unwind().await {
         Ok(Ok(pause)) => (job, state, Ending::Worked(pause)),
         Ok(Err(error)) => (job, state, Ending::Failed(error)),
-        Err(_) => (job, J::State::default(), Ending::Panicked),
+        Err(_) => (job, None, Ending::Panicked),
     }
 }
 
@@ -105,8 +110,8 @@ impl<J: Job> Handler<Finish> for Supervised<J> {
 
     fn handle(&mut self, _: Finish, _: &mut Context<Self>) -> Self::Result {
         let (job, state) = self.work.take().expect(PRESENT);
-        let finish = job.finish(state).into_actor(self);
+        let finish = OptionFuture::from(state.map(|state| job.finish(state))).into_actor(self);
         // Unlike `stop`, this lets no further message in.
-        AtomicResponse::new(Box::pin(finish.map(|(), _, context| context.terminate())))
+        AtomicResponse::new(Box::pin(finish.map(|_, _, context| context.terminate())))
     }
 }

@@ -16,7 +16,7 @@ pub trait Job: Send + Unpin + Sized + 'static {
     /// One bounded pass of work. Messages wait meanwhile. After an error there is another turn, with the same state.
     fn turn(&mut self, state: &mut Self::State) -> impl Future<Output = anyhow::Result<Pause>>;
 
-    /// Runs after the last turn.
+    /// Runs after the last turn, unless that panicked.
     fn finish(self, _state: Self::State) -> impl Future<Output = ()> {
         async {}
     }

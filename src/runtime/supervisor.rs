@@ -239,13 +239,17 @@ mod tests {
         }
     }
 
+    fn counters() -> Counters {
+        let counter = || IntCounterVec::new(Opts::new("name", "help"), &["actor"]).unwrap();
+        Counters {
+            errors: counter(),
+            restarts: counter(),
+        }
+    }
+
     fn with_batcher(test: impl AsyncFnOnce(Mailbox<Request>, Counters, mpsc::Receiver<anyhow::Error>)) {
         actix::System::new().block_on(async {
-            let counter = || IntCounterVec::new(Opts::new("name", "help"), &["actor"]).unwrap();
-            let counters = Counters {
-                errors: counter(),
-                restarts: counter(),
-            };
+            let counters = counters();
             let (supervisor, fatal) = Supervisor::new(counters.clone(), |error| error.to_string() == "fatal");
             let batcher = supervisor.actor::<Batcher>();
             let mailbox = batcher.mailbox();
@@ -275,6 +279,37 @@ mod tests {
             assert!(mailbox.ask(Request::Panic).await.is_err());
             assert_eq!(mailbox.ask(Request::Plain).await.unwrap(), 1);
             assert_eq!(counters.restarts.with_label_values(&["batcher"]).get(), 1);
+        });
+    }
+
+    #[test]
+    fn an_actor_whose_state_cannot_be_made_keeps_panicking_and_so_is_at_fault() {
+        struct Unborn;
+
+        impl Default for Unborn {
+            fn default() -> Self {
+                panic!("as asked")
+            }
+        }
+
+        impl Job for Unborn {
+            const NAME: &str = "unborn";
+            type State = Self;
+
+            async fn turn(&mut self, _: &mut Self) -> anyhow::Result<Pause> {
+                Ok(Pause::NONE)
+            }
+        }
+
+        actix::System::new().block_on(async {
+            let (supervisor, _) = Supervisor::new(counters(), |_| false);
+            let _child = supervisor.actor().start(&Arbiter::current(), Unborn);
+            let is_found = async {
+                while supervisor.health().fault(Instant::now()).is_none() {
+                    sleep(Duration::from_millis(10)).await;
+                }
+            };
+            timeout(Duration::from_secs(30), is_found).await.unwrap();
         });
     }
 
