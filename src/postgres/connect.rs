@@ -1,24 +1,38 @@
-//! Opens connections, with TLS as libpq does it.
+//! Opens connections, trying each host and each of its addresses in turn, and closes them.
 
-use anyhow::{Context, bail};
-use futures_util::future::BoxFuture;
-use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
-use openssl::x509::store::X509StoreBuilder;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use deadpool_postgres::ClientWrapper;
+use futures_util::future::{BoxFuture, join_all};
 use postgres_openssl::MakeTlsConnector;
+use tokio::net::lookup_host;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
-use tokio_postgres::config::SslMode as Wire;
+use tokio::time::timeout;
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode as Wire};
 use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::url::{Roots, SslMode, Url};
+use super::tls::tls;
+use super::url::{SslMode, Url};
+
+/// For each server, unless the URL names another. The driver's own limit covers only the TCP handshake.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Any longer, and whoever waits for the connection would give up before the next server is tried.
+const LONGEST_CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Connected = Result<(Client, JoinHandle<()>), Error>;
 
 #[derive(Clone)]
 pub(super) struct Connector {
+    hosts: Arc<[Config]>,
     mode: SslMode,
     tls: Option<MakeTlsConnector>,
+    /// The place of the server to try first: the one that last worked, or the one after those that failed.
+    first: Arc<AtomicUsize>,
     /// Where the connections' I/O runs.
     driver: Handle,
 }
@@ -26,34 +40,95 @@ pub(super) struct Connector {
 impl Connector {
     /// Reads the certificates that the URL names.
     pub fn new(url: &Url, driver: Handle) -> anyhow::Result<Self> {
-        let tls = (url.mode != SslMode::Disable).then(|| tls(url)).transpose()?;
+        let mut hosts = url.hosts.clone();
+        for host in hosts.iter_mut().filter(|host| host.get_application_name().is_none()) {
+            host.application_name("cart-replica");
+        }
+        let is_random = hosts[0].get_load_balance_hosts() == LoadBalanceHosts::Random;
+        let first = if is_random { fastrand::u16(..) } else { 0 };
+        let uses_tls = url.mode != SslMode::Disable && !hosts.iter().all(is_socket);
         Ok(Self {
+            hosts: hosts.into(),
             mode: url.mode,
-            tls,
+            tls: uses_tls.then(|| tls(url)).transpose()?,
+            first: Arc::new(usize::from(first).into()),
             driver,
         })
     }
 
-    async fn attempt(&self, config: &mut Config, wire: Wire) -> Connected {
-        config.ssl_mode(wire);
-        match &self.tls {
-            Some(tls) => config.connect(tls.clone()).await.map(drive),
-            None => config.connect(NoTls).await.map(drive),
+    /// The last server has no time limit but the caller's.
+    async fn open_any(self) -> Connected {
+        let servers = join_all(self.hosts.iter().map(servers_of)).await.concat();
+        let mut place = self.first.load(Ordering::Relaxed) % servers.len();
+        for _ in 1..servers.len() {
+            let server = &servers[place];
+            if let Ok(Ok(connected)) = timeout(time_limit(server), self.open(server.clone())).await {
+                return Ok(connected);
+            }
+            place = (place + 1) % servers.len();
+            self.first.store(place, Ordering::Relaxed);
         }
+        self.open(servers[place].clone()).await
     }
 
-    async fn open(self, mut config: Config) -> Connected {
+    async fn open(&self, mut server: Config) -> Connected {
         let (first, second) = match self.mode {
+            _ if is_socket(&server) => (Wire::Disable, None),
             SslMode::Disable => (Wire::Disable, None),
             SslMode::Allow => (Wire::Disable, Some(Wire::Require)),
             SslMode::Prefer => (Wire::Prefer, Some(Wire::Disable)),
             SslMode::Require | SslMode::VerifyCa | SslMode::VerifyFull => (Wire::Require, None),
         };
-        match (self.attempt(&mut config, first).await, second) {
-            (Err(error), Some(second)) => self.attempt(&mut config, second).await.map_err(|_| error),
+        match (self.attempt(&mut server, first).await, second) {
+            (Err(error), Some(second)) => self.attempt(&mut server, second).await.map_err(|_| error),
             (outcome, _) => outcome,
         }
     }
+
+    async fn attempt(&self, server: &mut Config, wire: Wire) -> Connected {
+        server.ssl_mode(wire);
+        match &self.tls {
+            Some(tls) => server.connect(tls.clone()).await.map(drive),
+            None => server.connect(NoTls).await.map(drive),
+        }
+    }
+
+    /// A backend that waits for a standby or a lock does not notice that its client has gone. The
+    /// connection stays open meanwhile, since a pooler passes on a cancel only for a client that it has.
+    pub fn cancel_and_close(&self, connection: ClientWrapper) {
+        let tls = self.tls.clone();
+        let cancel = async move {
+            match tls {
+                Some(tls) => connection.cancel_token().cancel_query(tls).await,
+                None => connection.cancel_token().cancel_query(NoTls).await,
+            }
+        };
+        self.driver.spawn(async { timeout(CANCEL_TIMEOUT, cancel).await });
+    }
+}
+
+/// libpq uses no TLS there, whatever `sslmode` says.
+fn is_socket(host: &Config) -> bool {
+    matches!(host.get_hosts(), [Host::Unix(_)]) && host.get_hostaddrs().is_empty()
+}
+
+fn time_limit(server: &Config) -> Duration {
+    let wanted = server.get_connect_timeout().copied();
+    wanted.unwrap_or(CONNECT_TIMEOUT).min(LONGEST_CONNECT_TIMEOUT)
+}
+
+/// One for each of the host's addresses. If none is found, the driver looks again and says why.
+async fn servers_of(host: &Config) -> Vec<Config> {
+    let mut servers = Vec::new();
+    if let ([Host::Tcp(name)], []) = (host.get_hosts(), host.get_hostaddrs())
+        && let Ok(Ok(addresses)) = timeout(CONNECT_TIMEOUT, lookup_host((name.as_str(), 0))).await
+    {
+        servers.extend(addresses.map(|address| host.clone().hostaddr(address.ip()).clone()));
+    }
+    if servers.is_empty() {
+        servers.push(host.clone());
+    }
+    servers
 }
 
 /// A connection's error also reaches whoever is using its client, so it is not reported here.
@@ -65,8 +140,8 @@ fn drive((client, connection): (Client, impl Future + Send + 'static)) -> (Clien
 }
 
 impl deadpool_postgres::Connect for Connector {
-    fn connect(&self, config: &Config) -> BoxFuture<'_, Connected> {
-        let task = AbortOnDropHandle::new(self.driver.spawn(self.clone().open(config.clone())));
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Connected> {
+        let task = AbortOnDropHandle::new(self.driver.spawn(self.clone().open_any()));
         Box::pin(async move {
             match task.await {
                 Ok(connected) => connected,
@@ -75,47 +150,4 @@ impl deadpool_postgres::Connect for Connector {
             }
         })
     }
-}
-
-fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
-    let mut builder = SslConnector::builder(SslMethod::tls_client())?;
-    postgres_openssl::set_postgresql_alpn(&mut builder)?;
-    let file = match &url.roots {
-        Roots::File(path) => Some(path.clone()),
-        Roots::Default => std::env::home_dir()
-            .map(|home| home.join(".postgresql/root.crt"))
-            .filter(|path| path.exists()),
-        Roots::System => None,
-    };
-    match file {
-        Some(path) => {
-            builder.set_cert_store(X509StoreBuilder::new()?.build());
-            builder
-                .set_ca_file(&path)
-                .ok()
-                .with_context(|| format!("sslrootcert {} is not a readable PEM file", path.display()))?;
-        }
-        None if url.roots == Roots::System => {}
-        None if url.mode >= SslMode::VerifyCa => bail!("its sslmode needs sslrootcert: a PEM file, or `system`"),
-        None => builder.set_verify(SslVerifyMode::NONE),
-    }
-    if let Some(certificate) = &url.certificate {
-        builder
-            .set_certificate_chain_file(certificate)
-            .ok()
-            .context("sslcert is not a readable PEM file")?;
-        let key = url.key.as_ref().unwrap_or(certificate);
-        builder
-            .set_private_key_file(key, SslFiletype::PEM)
-            .ok()
-            .context("sslkey is not the certificate's key in PEM")?;
-    }
-
-    let mut tls = MakeTlsConnector::new(builder.build());
-    let verify_hostname = url.mode == SslMode::VerifyFull;
-    tls.set_callback(move |connection, _| {
-        connection.set_verify_hostname(verify_hostname);
-        Ok(())
-    });
-    Ok(tls)
 }

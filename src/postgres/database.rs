@@ -19,6 +19,8 @@ const NOT_THERE: [SqlState; 3] = [
     SqlState::UNDEFINED_TABLE,
 ];
 
+const DEFAULT_ISOLATION: &str = "current_setting('default_transaction_isolation') AS isolation";
+
 /// What a transaction needs from the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -28,7 +30,8 @@ pub enum Mode {
     Lazy,
     /// All its statements see one snapshot.
     Snapshot,
-    /// Like `Lazy`, for one call of `advance`, `claim` or `follow` and nothing else. It takes one round trip.
+    /// Like `Lazy`, for one call of `advance`, `claim` or `follow` and nothing else. It takes one round trip,
+    /// if the server allows.
     OneCall,
 }
 
@@ -76,18 +79,28 @@ impl Database {
         };
         let mut tx = Tx::checkout(&self.pool).await?;
         tx.epoch = known;
-        if mode == Mode::OneCall && self.pool.is_epoch_confirmed() {
+        if mode == Mode::OneCall && self.pool.allows_one_call() {
             tx.is_one_call = true;
             return Ok(Some(tx));
         }
-        let confirmed = begin_and_enter(&tx, mode).await? == Some(known);
-        self.pool.set_epoch_confirmed(confirmed);
-        Ok(confirmed.then_some(tx))
+        let entered = begin_and_enter(&tx, mode).await?;
+        let is_confirmed = entered.epoch == Some(known);
+        self.pool
+            .set_allows_one_call(is_confirmed && entered.defaults_to_read_committed);
+        Ok(is_confirmed.then_some(tx))
     }
 }
 
-/// Returns the current epoch, if there is one.
-async fn begin_and_enter(tx: &Tx, mode: Mode) -> Result<Option<Epoch>> {
+/// What a transaction finds as it begins.
+#[derive(Default)]
+struct Entered {
+    /// The current one, if there is one.
+    epoch: Option<Epoch>,
+    /// A call that is a whole transaction cannot choose its isolation.
+    defaults_to_read_committed: bool,
+}
+
+async fn begin_and_enter(tx: &Tx, mode: Mode) -> Result<Entered> {
     let schema = tx.schema();
     let durable = mode == Mode::Durable;
     let isolation = match mode {
@@ -95,7 +108,7 @@ async fn begin_and_enter(tx: &Tx, mode: Mode) -> Result<Option<Epoch>> {
         _ => "READ COMMITTED",
     };
     let sql = format!(
-        r#"BEGIN ISOLATION LEVEL {isolation}; SELECT "{schema}".enter('{schema}', {durable}, {SCHEMA_VERSION})"#
+        r#"BEGIN ISOLATION LEVEL {isolation}; SELECT "{schema}".enter('{schema}', {durable}, {SCHEMA_VERSION}), {DEFAULT_ISOLATION}"#
     );
     let entering = async {
         match tx.client().simple_query(&sql).await {
@@ -104,8 +117,12 @@ async fn begin_and_enter(tx: &Tx, mode: Mode) -> Result<Option<Epoch>> {
         }
     };
     let messages = tx.bounded(entering).await?;
-    Ok(messages.iter().find_map(|message| match message {
-        SimpleQueryMessage::Row(row) => row.get("enter")?.parse().ok().map(Epoch),
+    let entered = messages.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => Some(Entered {
+            epoch: row.get("enter").and_then(|id| id.parse().ok()).map(Epoch),
+            defaults_to_read_committed: row.get("isolation") == Some("read committed"),
+        }),
         _ => None,
-    }))
+    });
+    Ok(entered.unwrap_or_default())
 }

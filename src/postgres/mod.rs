@@ -1,6 +1,7 @@
 //! The only SQL. Each function takes a [`Tx`], so its caller decides what commits together.
 
 mod connect;
+mod conninfo;
 mod database;
 mod error;
 mod migrations;
@@ -8,6 +9,7 @@ mod param;
 mod pool;
 mod schema;
 mod settings;
+mod tls;
 mod tx;
 mod url;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use deadpool_postgres::{Manager, ManagerConfig, Object, PoolError, QueueMode, Status};
 use tokio::runtime::Handle;
+use tokio_postgres::Config;
 
 use super::connect::Connector;
 use super::error::{Error, Result};
@@ -12,29 +13,23 @@ use super::settings::Settings;
 
 /// For a free connection, or a new one.
 const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(5);
-/// For each host, so that a dead one leaves time to try the next.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A firewall may silently drop a connection that has been idle for minutes.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 
 pub(super) struct Pool {
     connections: deadpool_postgres::Pool,
+    connector: Connector,
     pub schema: String,
-    /// False after any failure, until a whole transaction has found the known epoch again.
-    epoch_confirmed: AtomicBool,
+    /// False after any failure, until a whole transaction has found the known epoch again, and a server
+    /// whose transactions are READ COMMITTED unless they say otherwise.
+    allows_one_call: AtomicBool,
 }
 
 impl Pool {
     pub fn new(settings: &Settings, driver: Handle) -> anyhow::Result<Self> {
-        let mut config = settings.url.config.clone();
-        if config.get_application_name().is_none() {
-            config.application_name("cart-replica");
-        }
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(CONNECT_TIMEOUT);
-        }
         let connector = Connector::new(&settings.url, driver)?;
-        let manager = Manager::from_connect(config, connector, ManagerConfig::default());
+        // The connector has the URL's hosts, and takes no notice of this one.
+        let manager = Manager::from_connect(Config::new(), connector.clone(), ManagerConfig::default());
         let connections = deadpool_postgres::Pool::builder(manager)
             .max_size(settings.pool_size)
             // The session that was used last is the one still in the processor's caches.
@@ -42,8 +37,9 @@ impl Pool {
             .build()?;
         Ok(Self {
             connections,
+            connector,
             schema: settings.schema.clone(),
-            epoch_confirmed: AtomicBool::new(false),
+            allows_one_call: AtomicBool::new(false),
         })
     }
 
@@ -56,10 +52,13 @@ impl Pool {
         }
     }
 
-    /// Closes a connection on which something went wrong.
-    pub fn discard(&self, connection: Object) {
-        drop(Object::take(connection));
-        self.set_epoch_confirmed(false);
+    /// Closes a connection on which something went wrong. `is_busy`: a statement may still be running.
+    pub fn discard(&self, connection: Object, is_busy: bool) {
+        let connection = Object::take(connection);
+        if is_busy {
+            self.connector.cancel_and_close(connection);
+        }
+        self.set_allows_one_call(false);
     }
 
     pub fn close_long_idle(&self) {
@@ -74,11 +73,11 @@ impl Pool {
         self.connections.status()
     }
 
-    pub fn is_epoch_confirmed(&self) -> bool {
-        self.epoch_confirmed.load(Ordering::Relaxed)
+    pub fn allows_one_call(&self) -> bool {
+        self.allows_one_call.load(Ordering::Relaxed)
     }
 
-    pub fn set_epoch_confirmed(&self, confirmed: bool) {
-        self.epoch_confirmed.store(confirmed, Ordering::Relaxed);
+    pub fn set_allows_one_call(&self, allows: bool) {
+        self.allows_one_call.store(allows, Ordering::Relaxed);
     }
 }

@@ -101,7 +101,7 @@ impl Schema {
     async fn check_rules(&self, tx: &Tx) -> Result<()> {
         if self.purpose.access == Access::Pod {
             let sql = "
-                INSERT INTO replica SELECT left(md5(gen_random_uuid()::text), 12), $1
+                INSERT INTO replica SELECT right(gen_random_uuid()::text, 12), $1
                 WHERE NOT EXISTS (SELECT FROM replica)";
             let rules = Value::from(self.rules.clone()).to_string();
             tx.execute(sql, &[&rules.as_str()]).await?;

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::Object;
@@ -24,13 +25,15 @@ pub(super) const SCHEMA_VERSION: i32 = 2;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Epoch(pub i64);
 
-/// Dropping a transaction closes its connection, which rolls it back. A statement that timed out
-/// may still be running, and a server that refused one may have been demoted.
+/// Dropping a transaction closes its connection, which rolls it back. A statement that is still
+/// running is cancelled, and a server that refused one may have been demoted.
 pub struct Tx {
     pool: Arc<Pool>,
     connection: Option<Object>,
     began: Instant,
     deadline: Instant,
+    /// Statements that were sent and have not been answered.
+    unanswered: AtomicUsize,
     /// The epoch that the transaction must run in.
     pub(super) epoch: Epoch,
     /// There is no `BEGIN`, and so no search path either: one `call` is the whole transaction.
@@ -47,6 +50,7 @@ impl Tx {
             connection: Some(connection),
             began,
             deadline: began + TIMEOUT,
+            unanswered: AtomicUsize::new(0),
             epoch: Epoch::default(),
             is_one_call: false,
         })
@@ -100,11 +104,13 @@ impl Tx {
         &self,
         work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
+        self.unanswered.fetch_add(1, Ordering::Relaxed);
         let Ok(outcome) = tokio::time::timeout_at(self.deadline.into(), work).await else {
             // The idle connections lead to the same silent server, and each would cost this wait again.
             self.pool.close_all_idle();
             return Err(Error::unavailable("no answer in time"));
         };
+        self.unanswered.fetch_sub(1, Ordering::Relaxed);
         Ok(outcome?)
     }
 
@@ -166,7 +172,7 @@ impl Tx {
 impl Drop for Tx {
     fn drop(&mut self) {
         if let Some(connection) = self.connection.take() {
-            self.pool.discard(connection);
+            self.pool.discard(connection, *self.unanswered.get_mut() > 0);
         }
     }
 }

@@ -101,13 +101,14 @@ pub async fn vacuum(database: &Database) -> Result<()> {
 }
 
 /// Ends the sessions of pods that froze in the middle of a message while holding this schema's
-/// rows. Postgres's own timeouts cover a client that freezes between statements, but not these.
+/// rows, or that died while a commit waited for a standby. Postgres's own timeouts cover neither.
 pub async fn evict_frozen(tx: &Tx) -> Result<u64> {
     // A pod that is alive gives up on a transaction after 10 s.
     let sql = "
         SELECT pg_terminate_backend(pid) FROM pg_stat_activity
         WHERE usename = session_user AND datname = current_database()
-          AND state = 'active' AND wait_event_type = 'Client' AND xact_start < now() - interval '11 s'
+          AND state = 'active' AND (wait_event_type = 'Client' OR wait_event = 'SyncRep')
+          AND xact_start < now() - interval '11 s'
           AND backend_xid IS NOT NULL
           AND pid IN (SELECT pid FROM pg_locks
                       WHERE locktype = 'advisory' AND classid = $1::oid AND objid = hashtext($2)::oid)";

@@ -12,6 +12,7 @@ mod api;
 mod chaos;
 mod cluster;
 mod commands;
+mod connections;
 mod debezium;
 mod events;
 mod faults;

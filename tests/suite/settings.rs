@@ -97,7 +97,7 @@ fn a_wrong_setting_is_named_with_status_2_and_no_secret() {
         ("auth.write = ['']", "auth.write"),
         ("auth.open = ['SECRET']", "auth.open"),
         ("[postgres]\nurl = \"postgres://u:SECRET@db", "line 2, at `url`"),
-        ("postgres.url = 'host=db password=SECRET'", "postgres.url"),
+        ("postgres.url = 'host=db password=my SECRET port=1'", "postgres.url"),
         ("postgres.url = 'postgres://u:SECRET@db:port/carts'", "postgres.url"),
         ("postgres.url = 'postgres://u:a/b?SECRET=x@db/carts'", "postgres.url"),
         ("postgres.url = 'postgres://u:SECRET@db/carts?sslmode=on'", "sslmode"),
