@@ -1,4 +1,5 @@
-//! What surrounds every handler: the checks of access and of the parameters, the rule for caches, and the timing.
+//! What surrounds every handler: the checks of access and of the parameters, the rules for caches and
+//! connections, and the timing.
 //!
 //! Middleware and extractors would do the same, and cost a read a few percent of its time.
 
@@ -6,8 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
-use actix_web::http::StatusCode;
 use actix_web::http::header::{CACHE_CONTROL, HeaderValue};
+use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use prometheus::{Histogram, HistogramVec};
 
@@ -16,6 +17,7 @@ use super::params::Params;
 use super::problem::Problem;
 use super::routes::Route;
 use crate::config::{Config, Role};
+use crate::diagnosis::Readiness;
 
 /// A request that has been let in.
 pub(super) struct Request {
@@ -27,6 +29,7 @@ pub(super) struct Request {
 /// One route on one thread.
 pub(super) struct Endpoint {
     config: Arc<Config>,
+    readiness: Readiness,
     role: Option<Role>,
     /// Never the requested path, which could hold anything.
     label: String,
@@ -38,11 +41,17 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// `None` is every unknown path.
-    pub fn new(route: Option<&Route>, config: &Arc<Config>, durations: &HistogramVec) -> Rc<Self> {
+    pub fn new(
+        route: Option<&Route>,
+        config: &Arc<Config>,
+        readiness: &Readiness,
+        durations: &HistogramVec,
+    ) -> Rc<Self> {
         let label = route.map_or("unknown", |route| &route.path);
         let usual_status = route.map_or(StatusCode::NOT_FOUND, Route::success);
         Rc::new(Self {
             config: config.clone(),
+            readiness: readiness.clone(),
             role: route.and_then(Route::role),
             label: label.to_owned(),
             durations: durations.clone(),
@@ -94,6 +103,10 @@ impl Endpoint {
         if !response.headers().contains_key(CACHE_CONTROL) {
             let no_store = HeaderValue::from_static("no-store");
             response.headers_mut().insert(CACHE_CONTROL, no_store);
+        }
+        // So that the client's next request goes elsewhere, and is not cut off when the pod stops.
+        if self.readiness.is_draining() {
+            response.head_mut().set_connection_type(ConnectionType::Close);
         }
         let status = response.status();
         let seconds = arrived.elapsed().as_secs_f64();

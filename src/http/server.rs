@@ -1,6 +1,7 @@
 //! Leads each route to its handler.
 
 use std::net::TcpListener;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +22,9 @@ use super::watch::Watches;
 use crate::config::Config;
 use crate::runtime::hand_in_freed_memory;
 
-/// Longer than the idle time of common load balancers, so that they close first.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
+/// Longer than the idle time of common load balancers (Google's is 600 s), so that they close first.
+/// It is also how long a connection may wait for its first request, since they open some ahead of need.
+const KEEP_ALIVE: Duration = Duration::from_secs(620);
 /// How long requests may go on once the server is told to stop.
 const SHUTDOWN_SECONDS: u64 = 3;
 
@@ -50,18 +52,23 @@ impl Api {
                 StatusCode::NOT_FOUND,
                 "there is no such route; /openapi.json lists them",
             );
-            app.default_service(Endpoint::new(None, &self.config, &self.durations).refuse(unknown))
+            app.default_service(self.endpoint(None).refuse(unknown))
         };
         let server = HttpServer::new(app)
             .keep_alive(KEEP_ALIVE)
+            .client_request_timeout(KEEP_ALIVE)
             .tcp_nodelay(true)
             .disable_signals()
             .shutdown_timeout(SHUTDOWN_SECONDS);
         Ok(server.listen(listener)?.run())
     }
 
+    fn endpoint(&self, route: Option<&Route>) -> Rc<Endpoint> {
+        Endpoint::new(route, &self.config, &self.probes.readiness, &self.durations)
+    }
+
     fn resource(&self, route: &Route) -> Resource {
-        let endpoint = Endpoint::new(Some(route), &self.config, &self.durations);
+        let endpoint = self.endpoint(Some(route));
         let handler = match route.kind {
             Kind::Get => endpoint.handle(route, self.reads.clone(), Reads::list),
             Kind::Count => endpoint.handle(route, self.reads.clone(), Reads::count),

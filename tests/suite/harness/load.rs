@@ -401,8 +401,7 @@ fn read(record: &Record, pod: &Client) {
             pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}"))
                 .timeout(seconds(2)),
         );
-        // A pod that wakes from a freeze times out the requests that it had begun to read.
-        assert!([0, 200, 408, 503].contains(&reply.status), "{reply:?}");
+        assert!([0, 200, 503].contains(&reply.status), "{reply:?}");
         let is_hole_expected = holes % 2 == 1 || record.holes.load(SeqCst) != holes;
         let cause = reply.header("replica-incomplete");
         assert!(cause.is_empty() || is_hole_expected, "a false alarm: {}", reply.text());
