@@ -171,6 +171,9 @@ impl Job for Partitions {
         }
         self.assigned_partitions.set(state.readers.len() as i64);
         outcome?;
+        if let Some((member, _)) = &state.membership {
+            member.check_admitted()?;
+        }
         Ok(Pause::up_to(POLL_EVERY))
     }
 

@@ -50,7 +50,10 @@ impl Diagnoser {
             now: Instant::now(),
         };
         let suspect = symptoms.suspect()?;
-        let trouble = self.health.trouble(suspect.actor);
+        // Without the group, there is no reader to be in trouble.
+        let parent = (suspect.actor == "reader").then_some("partitions");
+        let mut actors = parent.into_iter().chain([suspect.actor]);
+        let trouble = actors.find_map(|actor| self.health.trouble(actor));
         Some(Behind {
             stage: suspect.stage,
             why: trouble.unwrap_or_else(|| suspect.usual_reason.to_owned()),

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
@@ -36,6 +36,8 @@ pub(super) struct Assignments {
     pub held: Mutex<BTreeMap<i32, u64>>,
     /// Each partition's position as the pod last saw it. The group's offsets are never used.
     pub positions: Mutex<Vec<i64>>,
+    /// Why the group last refused the pod, unless it has let it in since.
+    pub refusal: Mutex<Option<RDKafkaErrorCode>>,
     /// Why only a new client will do.
     pub stuck: OnceLock<&'static str>,
 }
@@ -82,6 +84,7 @@ impl ConsumerContext for Assignments {
             .map(|element| element.partition())
             .collect();
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            *self.refusal.lock() = None;
             let serials = numbers.iter().map(|&partition| (partition, fastrand::u64(..)));
             self.held.lock().extend(serials);
             let started = self.set_offsets(partitions);

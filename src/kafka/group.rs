@@ -18,6 +18,7 @@ use super::settings::Settings;
 /// be revoked between checking that it is assigned and taking its records.
 pub struct Member {
     consumer: Arc<BaseConsumer<Assignments>>,
+    group: String,
     topic: String,
 }
 
@@ -25,12 +26,14 @@ impl Member {
     /// `on_event` is called, on any thread, when `poll` has something to serve.
     pub fn join(settings: &Settings, replica_id: &str, on_event: impl Fn() + Send + Sync + 'static) -> Result<Self> {
         let mut config = client_config(settings);
-        config.set("group.id", format!("{}-{replica_id}", settings.group_prefix));
+        let group = format!("{}-{replica_id}", settings.group_prefix);
+        config.set("group.id", &group);
         let mut consumer: BaseConsumer<_> = config.create_with_context(Assignments::default())?;
         consumer.set_nonempty_callback(on_event);
         consumer.subscribe(&[&settings.topic])?;
         Ok(Self {
             consumer: Arc::new(consumer),
+            group,
             topic: settings.topic.clone(),
         })
     }
@@ -46,12 +49,20 @@ impl Member {
                     code @ (RDKafkaErrorCode::GroupAuthorizationFailed
                     | RDKafkaErrorCode::InvalidSessionTimeout
                     | RDKafkaErrorCode::InconsistentGroupProtocol),
-                ) => return Err(Error(format!("cannot join the consumer group: {code}"))),
+                ) => *self.consumer.context().refusal.lock() = Some(code),
                 _ => {}
             }
         }
         match self.consumer.context().stuck.get() {
             Some(&cause) => Err(Error(cause.to_owned())),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails from when the group refuses the pod until it has let it in. The client keeps asking by itself.
+    pub fn check_admitted(&self) -> Result<()> {
+        match *self.consumer.context().refusal.lock() {
+            Some(code) => Err(Error(format!("cannot join the consumer group {}: {code}", self.group))),
             None => Ok(()),
         }
     }

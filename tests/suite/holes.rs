@@ -9,7 +9,8 @@ use crate::harness::sse::Stream;
 use crate::harness::{assert_mentions, cart, cart_at, hole, message, parse_time, seconds, with};
 use crate::support::kafka::{Broker, Message, Topic, shared_brokers};
 use crate::support::pod::{Pod, Replica};
-use crate::support::{port, postgres, until, until_eq};
+use crate::support::request::{Resource, allow_reading};
+use crate::support::{postgres, until, until_eq};
 
 const COUNT: &str = "/count/by-warehouse?warehouse_id=w1";
 const HOUR: u64 = 3600;
@@ -358,18 +359,14 @@ fn a_topic_that_is_new_compacted_long_idle_or_keeps_enough_is_no_hole() {
 
 #[test]
 fn a_topic_whose_settings_may_not_be_read_is_no_hole_and_the_log_says_so() {
-    let authorizer = [
-        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "allow.everyone.if.no.acl.found=true",
-    ];
-    let broker = Broker::start(port(), &authorizer.map(String::from));
+    let broker = Broker::with_authorizer();
     let topic = Topic::new(&broker.address(), 1);
     let replica = shortened(
         Replica::on(&postgres::shared_url(), Some(topic.into()), ""),
         &[("retention.ms", "3600000")],
         10,
     );
-    replica.topic().allow_only_reading();
+    allow_reading(&broker.address(), Resource::Topic, &replica.topic().name, "User:*");
     let pod = replica.pod();
     assert_whole(&replica, &pod, 10);
     assert_mentions(&pod.process.output(), &["settings cannot be read", "DescribeConfigs"]);

@@ -11,6 +11,7 @@ use crate::harness::{as_of, assert_mentions, message, seconds};
 use crate::support::kafka::{Broker, Message, PATIENCE, Topic, shared_brokers};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
+use crate::support::request::{Resource, allow_reading};
 use crate::support::{port, postgres, until, until_eq};
 
 #[test]
@@ -190,6 +191,36 @@ fn lag_tools_see_the_position_in_the_group() {
     until("the offset is committed", || {
         tool.committed_offsets(partition.clone(), PATIENCE).unwrap().elements()[0].offset() == Offset::Offset(2)
     });
+}
+
+#[test]
+fn a_group_that_refuses_the_pod_is_named_once_and_joined_when_it_relents() {
+    let broker = Broker::with_authorizer();
+    let replica = Replica::on(
+        &postgres::shared_url(),
+        Some(Topic::new(&broker.address(), 1).into()),
+        "",
+    );
+    let allow = |principal| allow_reading(&broker.address(), Resource::Group, "cart-replica", principal);
+    allow("User:another");
+    replica.topic().publish([message("c1", 1, "w1")]);
+    let pod = replica.launch();
+    let errors = r#"actor_errors_total{actor="partitions"}"#;
+    until("it has been refused for a while", || pod.metric(errors) > 10.0);
+    let refusal = pod.get("/count/by-warehouse").having(503).unwrap();
+    assert_mentions(
+        &refusal.text(),
+        &["cannot join the consumer group cart-replica-", "authorization"],
+    );
+    let log = pod.process.output();
+    assert!(
+        log.matches("cannot join").count() == 1 && !log.contains("working again"),
+        "{log}"
+    );
+
+    allow("User:*");
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    until("it says so", || pod.process.output().contains("working again"));
 }
 
 #[test]

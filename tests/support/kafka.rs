@@ -17,7 +17,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::process::{Process, Signal, send};
-use super::{ROOT, block_on, eventually, port, request, unique_name, until};
+use super::{ROOT, block_on, eventually, port, unique_name, until};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -41,6 +41,15 @@ impl Broker {
         let mut broker = Self::launch(port, settings, "");
         broker.wait_until_listening();
         broker
+    }
+
+    /// It allows everything about whatever has no ACL.
+    pub fn with_authorizer() -> Self {
+        let settings = [
+            "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found=true",
+        ];
+        Self::start(port(), &settings.map(String::from))
     }
 
     /// It may not be listening yet. `hosts` stands for /etc/hosts, unless it is empty.
@@ -249,11 +258,6 @@ impl Topic {
             let producer = self.producer(&[("enable.idempotence", "false"), ("message.timeout.ms", "500")]);
             block_on(self.try_enqueue(&producer, message)?)
         });
-    }
-
-    /// On a broker that has an authorizer.
-    pub fn allow_only_reading(&self) {
-        request::allow_reading(&self.brokers, &self.name);
     }
 
     /// Does to a partition what retention would.

@@ -7,7 +7,7 @@ pub mod pod;
 pub mod postgres;
 pub mod process;
 pub mod proxy;
-mod request;
+pub mod request;
 
 use std::fmt::Debug;
 use std::net::TcpListener;

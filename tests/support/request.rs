@@ -80,14 +80,20 @@ pub fn add_partition(broker: &str, topic: &str, partitions: i32, replicas: &[i32
         .send(broker);
 }
 
-/// CreateAcls. From then on, whatever else is asked about the topic is refused.
-pub fn allow_reading(broker: &str, topic: &str) {
-    let (a_topic, literal_name, read, allow) = (2, 3, 3, 3);
+/// What an ACL is about.
+pub enum Resource {
+    Topic = 2,
+    Group = 3,
+}
+
+/// CreateAcls, for all whose names start with `prefix`. From then on, whatever else is asked about them is refused.
+pub fn allow_reading(broker: &str, resource: Resource, prefix: &str, principal: &str) {
+    let (by_prefix, read, allow) = (4, 3, 3);
     let resource = Request::new(30, 2)
         .list_of(1)
-        .byte(a_topic)
-        .text(topic)
-        .byte(literal_name);
-    let grant = resource.text("User:*").text("*").byte(read).byte(allow);
+        .byte(resource as u8)
+        .text(prefix)
+        .byte(by_prefix);
+    let grant = resource.text(principal).text("*").byte(read).byte(allow);
     grant.end_struct().end_struct().send(broker);
 }
