@@ -1,8 +1,8 @@
 //! The only wiring: what starts, on which thread, and whom it sends to.
 //!
 //! ```text
-//! Kafka ─► readers ─┐
-//! POST ─────────────┴─► enqueuer ─► workers ─► writer ─► refresher ─► cache writer ─► views ─► HTTP
+//! Kafka ─► reader ─┐
+//! POST ────────────┴─► enqueuer ─► workers ─► writer ─► refresher ─► cache writer ─► views ─► HTTP
 //! ```
 
 mod running;
@@ -181,10 +181,11 @@ impl Handles {
     ) -> Child {
         let job = Partitions {
             settings: kafka.clone(),
+            database: self.database.clone(),
             observations: self.observations.clone(),
             own_mailbox: actor.mailbox(),
             supervisor: self.supervisor.clone(),
-            for_readers: ReaderHandles {
+            for_reader: ReaderHandles {
                 database: self.database.clone(),
                 clock: self.clock.clone(),
                 observations: self.observations.clone(),

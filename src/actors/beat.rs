@@ -1,7 +1,7 @@
 //! The *beat*: moments 50 ms apart by Postgres's clock, and so the same on every pod.
 //!
-//! Under steady traffic all readers queue on the beat, so that one claim, one write and one refresh
-//! serve them all. A record on a quiet partition, and a full batch, go at once.
+//! Under steady traffic all pods' readers queue on the beat, so that one claim, one write and one refresh
+//! serve them all. A record on a quiet pod, and a backlog, go at once.
 
 use std::time::Duration;
 

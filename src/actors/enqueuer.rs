@@ -1,5 +1,5 @@
-//! Puts the pod's records and posted events in the queue. Whatever arrives while one commit is
-//! under way shares the next, so any number of readers take one connection, and any number of posts another.
+//! Puts the pod's records and posted events in the queue. Posts that arrive while one commit is
+//! under way share the next, so the records take one connection, and any number of posts another.
 
 use std::time::Duration;
 
@@ -9,7 +9,6 @@ use crate::postgres::{Database, Mode, Result};
 use crate::runtime::{AnyOf, Delivery, Job, Pause, Pending, Receive};
 
 /// The most that one statement takes, unless a single post is larger.
-const MAX_ADVANCES: usize = 32;
 const MAX_POSTS: usize = 256;
 const MAX_POSTED_BYTES: usize = 8 << 20;
 
@@ -38,22 +37,16 @@ impl Receive<QueuePost> for Enqueuer {
     }
 }
 
-/// A failure goes to the senders, and also to those still waiting: in an outage, each would wait
-/// out a deadline of its own.
 impl Enqueuer {
     async fn serve_records(&self, pending: &mut Pending<QueueRecords>) {
-        let Some((batch, replies)) = pending.take_batch(|batch, _| batch.len() < MAX_ADVANCES) else {
-            return;
-        };
-        match self.queue_records(batch).await {
-            Ok(moved) => replies.send_each(moved.into_iter().map(Ok)),
-            Err(error) => {
-                pending.take_replies().send_all(Err(error.clone()));
-                replies.send_all(Err(error));
-            }
+        if let Some((alone, reply)) = pending.take_batch(|_, _| false) {
+            let QueueRecords(advances) = &alone[0];
+            reply.send_all(self.queue_records(advances).await);
         }
     }
 
+    /// A failure goes to the senders, and also to those still waiting: in an outage, each would wait
+    /// out a deadline of its own.
     async fn serve_posts(&self, pending: &mut Pending<QueuePost>) {
         let Some((batch, replies)) = pending.take_batch(post_joins) else {
             return;
@@ -66,10 +59,9 @@ impl Enqueuer {
     }
 
     /// A crash may lose this commit, but then it loses the new positions too.
-    async fn queue_records(&self, batch: Vec<QueueRecords>) -> Result<Vec<bool>> {
-        let advances: Vec<Advance> = batch.into_iter().map(|QueueRecords(advance)| advance).collect();
+    async fn queue_records(&self, advances: &[Advance]) -> Result<Vec<bool>> {
         let tx = self.database.begin(Mode::OneCall).await?;
-        let moved = queue::advance(&tx, &advances).await?;
+        let moved = queue::advance(&tx, advances).await?;
         tx.commit().await?;
         self.workers.tell(TasksWaiting);
         Ok(moved)

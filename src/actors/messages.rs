@@ -27,7 +27,7 @@ macro_rules! notices {
 notices! {
     /// librdkafka → partitions: the consumer group has something to say.
     GroupEvent;
-    /// librdkafka → reader: its partition has records.
+    /// librdkafka or partitions → reader: there are records, or other partitions.
     RecordsArrived;
     /// Enqueuer, refresher or worker → a worker: there are tasks that nobody has claimed.
     TasksWaiting;
@@ -43,12 +43,11 @@ notices! {
     ShuttingDown;
 }
 
-/// Reader → enqueuer. The reply says whether the position was still the reader's.
-pub struct QueueRecords(pub Advance);
+/// Reader → enqueuer. For each, the reply says whether the position was still the reader's.
+pub struct QueueRecords(pub Vec<Advance>);
 
 impl Message for QueueRecords {
-    type Reply = postgres::Result<bool>;
-    const CAPACITY: usize = 64;
+    type Reply = postgres::Result<Vec<bool>>;
 }
 
 /// HTTP → enqueuer: one request's events. After a good reply, they are durable.

@@ -7,6 +7,7 @@ mod beat;
 mod cache_writer;
 mod collector;
 mod enqueuer;
+mod lookout;
 mod monitor;
 mod partitions;
 mod prober;

@@ -1,31 +1,35 @@
-//! Keeps the pod in the consumer group, and one reader running for each partition that it is given.
+//! Keeps the pod in the consumer group, and a reader running for as long as it is.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::Arbiter;
-use futures_util::future::join_all;
 use prometheus::IntGauge;
 
-use super::messages::{GroupEvent, Observed};
+use super::lookout::{Lookout, Verdict, stamp};
+use super::messages::{GroupEvent, Observed, RecordsArrived};
 use super::reader::{Reader, ReaderHandles};
 use crate::diagnosis::{Observation, Observations};
-use crate::kafka::{self, Assignment, Member};
+use crate::kafka::{self, Member};
+use crate::postgres::ledger::{self, Ledger};
+use crate::postgres::{self, Database, Epoch, Mode};
 use crate::runtime::{Child, Job, Mailbox, Pause, Receive, Supervisor};
 
 /// A pod that has not reached Postgres for this long leaves its partitions to those that can.
 const CUT_OFF_AFTER: Duration = Duration::from_secs(10);
 const LOOK_FOR_STALLS_EVERY: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_millis(200);
+const POLL_EVERY_BEFORE_JOINING: Duration = Duration::from_millis(10);
 
 pub struct Partitions {
     pub settings: kafka::Settings,
+    pub database: Database,
     pub observations: Observations,
     /// For librdkafka to call.
     pub own_mailbox: Mailbox<GroupEvent>,
     pub supervisor: Supervisor,
-    pub for_readers: ReaderHandles,
+    pub for_reader: ReaderHandles,
     pub assigned_partitions: IntGauge,
 }
 
@@ -36,18 +40,30 @@ struct Subscription {
     incarnation: i64,
 }
 
+struct Membership {
+    member: Member,
+    subscription: Subscription,
+    /// `None` until the pod has joined.
+    reader: Option<(Child, Mailbox<RecordsArrived>)>,
+    partitions: Vec<i32>,
+    /// When the observation was taken that the group has been told for these partitions.
+    committed: Option<Instant>,
+    /// What it has seen holds for one epoch.
+    lookout: (Epoch, Lookout),
+}
+
 #[derive(Default)]
 pub struct State {
-    membership: Option<(Member, Subscription)>,
-    readers: Vec<(Assignment, Child)>,
+    membership: Option<Membership>,
+    /// The replica's id when its group was last found to be its own. After an outage, the pod joins that at once.
+    trusted_id: Option<String>,
     /// What the last look for stalled partitions saw.
     last_look: Option<Arc<Observation>>,
 }
 
 impl State {
     fn leave(&mut self) -> Option<JoinHandle<()>> {
-        self.readers.clear();
-        self.membership.take().map(|(member, _)| member.leave())
+        self.membership.take().map(|membership| membership.member.leave())
     }
 }
 
@@ -60,23 +76,25 @@ impl Drop for State {
 impl Receive<GroupEvent> for Partitions {}
 impl Receive<Observed> for Partitions {}
 
+fn offsets_in(ledger: &Ledger) -> Vec<i64> {
+    let positions = ledger.topic.iter().flat_map(|topic| &topic.positions);
+    positions.map(|position| position.next.offset).collect()
+}
+
 impl Partitions {
     /// `None` while the pod should not be in the group.
-    fn wanted_subscription(&self) -> Option<Subscription> {
-        let observation = self.observations.latest()?;
-        if observation.taken.elapsed() >= CUT_OFF_AFTER {
-            return None;
-        }
-        let topic = observation.ledger.topic.as_ref()?;
-        (topic.name == self.settings.topic).then(|| Subscription {
-            replica_id: observation.ledger.replica_id.clone(),
+    fn wanted_subscription(&self, seen: &Observation) -> Option<Subscription> {
+        let topic = seen.ledger.topic.as_ref()?;
+        let is_cut_off = seen.taken.elapsed() >= CUT_OFF_AFTER;
+        (!is_cut_off && topic.name == self.settings.topic).then(|| Subscription {
+            replica_id: seen.ledger.replica_id.clone(),
             incarnation: topic.incarnation,
         })
     }
 
-    fn join_or_leave(&self, state: &mut State) -> kafka::Result<()> {
-        let wanted = self.wanted_subscription();
-        let current = state.membership.as_ref().map(|(_, subscription)| subscription);
+    fn renew_membership(&self, state: &mut State, seen: &Observation) -> kafka::Result<()> {
+        let wanted = self.wanted_subscription(seen);
+        let current = state.membership.as_ref().map(|membership| &membership.subscription);
         if current == wanted.as_ref() {
             return Ok(());
         }
@@ -84,79 +102,113 @@ impl Partitions {
         if let Some(subscription) = wanted {
             let mailbox = self.own_mailbox.clone();
             let on_event = move || _ = mailbox.tell(GroupEvent);
-            let member = Member::join(&self.settings, &subscription.replica_id, on_event)?;
-            state.membership = Some((member, subscription));
+            state.membership = Some(Membership {
+                member: Member::new(&self.settings, &subscription.replica_id, on_event)?,
+                subscription,
+                reader: None,
+                partitions: Vec::new(),
+                committed: None,
+                lookout: (seen.ledger.epoch, Lookout::default()),
+            });
         }
         Ok(())
     }
 
-    fn poll(&self, member: &Member) -> anyhow::Result<()> {
-        let observation = self.observations.latest();
-        let Some(topic) = observation.as_ref().and_then(|seen| seen.ledger.topic.as_ref()) else {
+    /// Joins only once the group is known to be this database's own, so that a copy never disturbs its original.
+    async fn guard_group(&self, state: &mut State, ledger: &Ledger) -> anyhow::Result<()> {
+        let Some(membership) = &mut state.membership else {
             return Ok(());
         };
-        member.poll(topic.positions.iter().map(|position| position.next.offset).collect())?;
-        // There, the positions would mean other records.
-        if topic.is_on_other_cluster(&member.cluster_id()) {
-            anyhow::bail!("Kafka: this is not the cluster that the schema has its positions in");
+        if membership.lookout.0 != ledger.epoch {
+            membership.lookout = (ledger.epoch, Lookout::default());
+        }
+        let (_, lookout) = &mut membership.lookout;
+        match lookout.poll(&membership.member.share(), ledger) {
+            Verdict::InDoubt => {}
+            Verdict::Alone => state.trusted_id = Some(ledger.replica_id.clone()),
+            Verdict::Shared => self.move_to_new_group(ledger).await?,
+        }
+        if membership.reader.is_none() && state.trusted_id.as_ref() == Some(&ledger.replica_id) {
+            membership.member.join()?;
+            membership.reader = Some(self.start_reader(membership));
         }
         Ok(())
     }
 
-    /// A partition may stall because a client believes a broker that is out of date: its reader's, or
-    /// that of the pod which deals out the partitions.
-    fn look_for_stalls(&self, state: &mut State) {
-        let Some(seen) = self.observations.latest() else { return };
-        let is_due = |last: &Arc<Observation>| seen.taken - last.taken >= LOOK_FOR_STALLS_EVERY;
-        if !state.last_look.as_ref().is_none_or(is_due) {
-            return;
+    /// All the database's pods follow, at their next observation.
+    async fn move_to_new_group(&self, ledger: &Ledger) -> postgres::Result<()> {
+        let tx = self.database.begin(Mode::Lazy).await?;
+        let is_renewed = ledger::renew_id(&tx, ledger).await?;
+        tx.commit().await?;
+        if is_renewed {
+            tracing::warn!(
+                "the pods of another copy of this database use its consumer group, so it has taken a new one"
+            );
         }
-        if let Some(last) = state.last_look.replace(seen.clone())
-            && seen.ledger.has_stalled_since(&last.ledger)
-            && let Some((member, _)) = &state.membership
-        {
-            member.hear_all_brokers();
-        }
+        Ok(())
+    }
+
+    /// On this thread, which a member and its reader must share.
+    fn start_reader(&self, membership: &Membership) -> (Child, Mailbox<RecordsArrived>) {
+        let actor = self.supervisor.actor::<Reader>();
+        let mailbox = actor.mailbox();
+        let reader = Reader {
+            handles: self.for_reader.clone(),
+            share: membership.member.share(),
+            incarnation: membership.subscription.incarnation,
+            own_mailbox: mailbox.clone(),
+        };
+        (actor.start(&Arbiter::current(), reader), mailbox)
     }
 
     async fn follow_group(&self, state: &mut State) -> anyhow::Result<()> {
-        self.join_or_leave(state)?;
-        self.look_for_stalls(state);
-        let Some((member, subscription)) = &state.membership else {
+        let Some(seen) = self.observations.latest() else {
             return Ok(());
         };
-        self.poll(member)?;
-        let assignments = member.assignments();
-        let revoked = state.readers.extract_if(.., |(assignment, _)| !assignment.is_current());
-        let stopping: Vec<_> = revoked.map(|(_, reader)| reader.stop()).collect();
-        if stopping.is_empty() && assignments.len() == state.readers.len() {
+        self.renew_membership(state, &seen)?;
+        self.guard_group(state, &seen.ledger).await?;
+        let Some(membership) = &mut state.membership else {
             return Ok(());
-        }
-        // A partition has one queue, so its old reader must let go before a new one takes it.
-        join_all(stopping).await;
-
-        let partitions: Vec<i32> = assignments.iter().map(|assignment| assignment.partition).collect();
-        tracing::info!(?partitions, "assigned");
-        for assignment in assignments {
-            let is_read = |(read, _): &(Assignment, Child)| read.partition == assignment.partition;
-            if !state.readers.iter().any(is_read) {
-                let reader = self.start_reader(assignment.clone(), subscription.incarnation);
-                state.readers.push((assignment, reader));
-            }
+        };
+        serve_rebalances(membership, &seen.ledger)?;
+        look_for_stalls(&membership.member, &seen, &mut state.last_look);
+        if membership.committed.replace(seen.taken) != Some(seen.taken) {
+            let share = membership.member.share();
+            share.commit(&offsets_in(&seen.ledger), &stamp(&seen.ledger))?;
         }
         Ok(())
     }
+}
 
-    /// On this thread, which a member and its partitions must share.
-    fn start_reader(&self, assignment: Assignment, incarnation: i64) -> Child {
-        let actor = self.supervisor.actor::<Reader>();
-        let reader = Reader {
-            handles: self.for_readers.clone(),
-            assignment,
-            incarnation,
-            own_mailbox: actor.mailbox(),
-        };
-        actor.start(&Arbiter::current(), reader)
+fn serve_rebalances(membership: &mut Membership, ledger: &Ledger) -> anyhow::Result<()> {
+    let member = &membership.member;
+    member.poll(offsets_in(ledger))?;
+    // There, the positions would mean other records.
+    let topic = ledger.topic.as_ref();
+    if topic.is_some_and(|topic| topic.is_on_other_cluster(&member.cluster_id())) {
+        anyhow::bail!("Kafka: this is not the cluster that the schema has its positions in");
+    }
+    let partitions = member.share().partitions();
+    if partitions != membership.partitions {
+        tracing::info!(?partitions, "assigned");
+        membership.partitions = partitions;
+        membership.committed = None;
+        if let Some((_, reader)) = &membership.reader {
+            reader.tell(RecordsArrived);
+        }
+    }
+    Ok(())
+}
+
+/// A partition may stall because a client believes a broker that is out of date: its reader's, or
+/// that of the pod which deals out the partitions.
+fn look_for_stalls(member: &Member, seen: &Arc<Observation>, last_look: &mut Option<Arc<Observation>>) {
+    let is_due = |last: &Arc<Observation>| seen.taken - last.taken >= LOOK_FOR_STALLS_EVERY;
+    if last_look.as_ref().is_none_or(is_due)
+        && let Some(last) = last_look.replace(seen.clone())
+        && seen.ledger.has_stalled_since(&last.ledger)
+    {
+        member.hear_all_brokers();
     }
 }
 
@@ -169,10 +221,13 @@ impl Job for Partitions {
         if outcome.is_err() {
             state.leave();
         }
-        self.assigned_partitions.set(state.readers.len() as i64);
+        let held = state.membership.as_ref().map(|membership| membership.partitions.len());
+        self.assigned_partitions.set(held.unwrap_or(0) as i64);
         outcome?;
-        if let Some((member, _)) = &state.membership {
-            member.check_admitted()?;
+        match &state.membership {
+            Some(Membership { reader: None, .. }) => return Ok(Pause::up_to(POLL_EVERY_BEFORE_JOINING)),
+            Some(Membership { member, .. }) => member.check()?,
+            None => {}
         }
         Ok(Pause::up_to(POLL_EVERY))
     }

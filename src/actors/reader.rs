@@ -1,13 +1,14 @@
-//! Moves one partition's records into the queue, undecoded, so that nothing in them can hold it up.
+//! Moves the records of the pod's partitions into the queue, undecoded, so that nothing in them can hold it up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::beat::Phase;
 use super::messages::{QueueRecords, RecordsArrived};
 use crate::diagnosis::Observations;
-use crate::event::{Batch, Mark, Record, Source};
-use crate::kafka::{Assignment, Partition};
+use crate::event::{Batch, Mark, Source};
+use crate::kafka::{Reading, Share, Stretch};
 use crate::metrics;
 use crate::postgres::ledger::{self, Ledger, Position};
 use crate::postgres::queue::{Advance, NewTask};
@@ -16,10 +17,10 @@ use crate::runtime::{Job, Mailbox, Pause, Receive};
 use crate::time::Clock;
 
 const IDLE: Duration = Duration::from_millis(250);
-const BETWEEN_SEEKS: Duration = Duration::from_millis(20);
-const REPORT_EVERY: Duration = Duration::from_secs(1);
+/// For this long after it has found a task's worth waiting, the reader does not wait for the beat.
+const HURRY_FOR: Duration = Duration::from_millis(100);
 
-/// What every reader is given.
+/// What each membership's reader is given.
 #[derive(Clone)]
 pub struct ReaderHandles {
     pub database: Database,
@@ -31,108 +32,138 @@ pub struct ReaderHandles {
 
 pub(super) struct Reader {
     pub handles: ReaderHandles,
-    pub assignment: Assignment,
+    pub share: Share,
     /// The topic's.
     pub incarnation: i64,
     /// For librdkafka to call.
     pub own_mailbox: Mailbox<RecordsArrived>,
 }
 
-/// A value, and when it was learned or told.
+/// Where Postgres had a partition, and when the reader learned that.
 #[derive(Clone, Copy)]
-struct Dated<T> {
-    value: T,
+struct Confirmed {
+    position: Position,
     at: Instant,
 }
 
-impl<T> Dated<T> {
-    fn now(value: T) -> Self {
-        let at = Instant::now();
-        Self { value, at }
-    }
-}
+/// By partition. Each that is placed has one.
+type Positions = HashMap<i32, Confirmed>;
 
 #[derive(Default)]
 pub(super) struct State {
-    partition: Option<Partition>,
-    /// Where Postgres has the partition. `None` after anything went wrong: then the reader asks again.
-    confirmed: Option<Dated<Position>>,
-    /// What the group was last told.
-    reported: Option<Dated<i64>>,
+    reading: Option<Reading>,
+    positions: Positions,
+    last_backlog: Option<Instant>,
 }
 
 impl Receive<RecordsArrived> for Reader {}
 
 impl Reader {
-    fn open(&self) -> Partition {
+    fn open(&self) -> Reading {
         let mailbox = self.own_mailbox.clone();
-        Partition::open(self.assignment.clone(), move || _ = mailbox.tell(RecordsArrived))
+        Reading::open(self.share.clone(), move || _ = mailbox.tell(RecordsArrived))
     }
 
-    fn position_in(&self, ledger: &Ledger) -> Option<Position> {
+    fn position_in(&self, ledger: &Ledger, partition: i32) -> Option<Position> {
         let topic = ledger.topic.as_ref()?;
-        let partition = usize::try_from(self.assignment.partition).ok()?;
-        let position = topic.positions.get(partition)?;
+        let position = topic.positions.get(partition as usize)?;
         (topic.incarnation == self.incarnation).then_some(*position)
     }
 
-    /// Whether the position was moved from outside. On an idle partition, no enqueue would notice.
-    fn is_outdated(&self, confirmed: Dated<Position>) -> bool {
+    /// Gives up the positions that were moved from outside. On an idle partition, no enqueue would notice.
+    fn drop_outdated(&self, reading: &mut Reading, positions: &mut Positions) {
+        let Some(seen) = self.handles.observations.latest() else {
+            return;
+        };
         let place = |position: Position| (position.incarnation, position.next.offset);
-        let latest = self.handles.observations.latest();
-        latest.is_some_and(|seen| {
-            seen.taken > confirmed.at && self.position_in(&seen.ledger).map(place) != Some(place(confirmed.value))
-        })
+        let is_outdated = |&partition: &i32, confirmed: &mut Confirmed| {
+            let observed = self.position_in(&seen.ledger, partition);
+            seen.taken > confirmed.at && observed.map(place) != Some(place(confirmed.position))
+        };
+        for (partition, _) in positions.extract_if(is_outdated) {
+            reading.unplace(partition);
+        }
     }
 
-    /// Goes to where Postgres has the partition. `None` if that cannot be done yet.
-    async fn seek(&self, partition: &mut Partition) -> anyhow::Result<Option<Position>> {
+    /// Takes each partition that needs it to where Postgres has it, as far as that can be done yet.
+    async fn seek(&self, reading: &mut Reading, positions: &mut Positions) -> anyhow::Result<()> {
+        let mut unplaced = reading.unplaced();
+        unplaced.retain(|&(_, due)| due <= Instant::now());
+        if unplaced.is_empty() {
+            return Ok(());
+        }
         let tx = self.handles.database.begin(Mode::Lazy).await?;
         let ledger = ledger::read(&tx).await?;
         tx.commit().await?;
-        match self.position_in(&ledger) {
-            Some(position) if partition.seek(position.next)? => Ok(Some(position)),
-            _ => Ok(None),
+        let at = Instant::now();
+        for (partition, _) in unplaced {
+            match self.position_in(&ledger, partition) {
+                Some(position) => {
+                    positions.insert(partition, Confirmed { position, at });
+                    reading.seek(partition, position.next);
+                }
+                None => reading.unplace(partition),
+            }
         }
+        Ok(())
     }
 
-    fn batch(&self, mut records: Vec<Record>, from: Position) -> Batch {
-        for record in &mut records {
-            record.is_history = record.offset < from.history_end;
-        }
-        let source = Source::Kafka {
-            incarnation: from.incarnation,
-            partition: self.assignment.partition,
-        };
-        Batch { source, records }
-    }
-
-    /// Returns whether the position was still `from`.
-    async fn enqueue(&self, batch: Batch, from: Position, to: Mark) -> anyhow::Result<bool> {
+    /// A partition whose position did not move, or may not have, needs another seek.
+    async fn enqueue(
+        &self,
+        stretches: Vec<Stretch>,
+        reading: &mut Reading,
+        positions: &mut Positions,
+    ) -> anyhow::Result<()> {
         let _timer = self.handles.metrics.duration.start_timer();
-        let records = batch.records.len();
-        let advance = Advance {
-            incarnation: from.incarnation,
-            partition: self.assignment.partition,
-            from: from.next.offset,
-            to,
-            records: (records > 0).then(|| NewTask::from(&batch)),
-        };
-        drop(batch);
-        let queued = self.handles.enqueuer.ask(QueueRecords(advance)).await??;
-        if queued {
-            self.handles.metrics.records_queued.inc_by(records as u64);
+        let summarise = |stretch: &Stretch| (stretch.partition, stretch.to, stretch.records.len());
+        let sent: Vec<(i32, Mark, usize)> = stretches.iter().map(summarise).collect();
+        let to_advance = |stretch: Stretch| advance(positions[&stretch.partition].position, stretch);
+        let request = QueueRecords(stretches.into_iter().map(to_advance).collect());
+        let outcome = async { anyhow::Ok(self.handles.enqueuer.ask(request).await??) }.await;
+
+        for (nth, (partition, to, records)) in sent.into_iter().enumerate() {
+            let has_moved = outcome.as_ref().is_ok_and(|moved| moved[nth]);
+            match positions.get_mut(&partition) {
+                Some(confirmed) if has_moved => {
+                    confirmed.position.next = to;
+                    confirmed.at = Instant::now();
+                    self.handles.metrics.records_queued.inc_by(records as u64);
+                }
+                _ => reading.unplace(partition),
+            }
         }
-        Ok(queued)
+        outcome.map(drop)
     }
 }
 
-/// Tells the group the offset, if that is news and it was not told just now.
-fn report(partition: &Partition, offset: i64, reported: &mut Option<Dated<i64>>) {
-    let is_due = reported.is_none_or(|last| last.value != offset && last.at.elapsed() >= REPORT_EVERY);
-    if is_due && partition.report().is_ok() {
-        *reported = Some(Dated::now(offset));
+/// `known` is a position in the same log.
+fn advance(known: Position, stretch: Stretch) -> Advance {
+    let Position { incarnation, .. } = known;
+    let Stretch {
+        partition,
+        from,
+        to,
+        mut records,
+        ..
+    } = stretch;
+    for record in &mut records {
+        record.is_history = record.offset < known.history_end;
     }
+    let source = Source::Kafka { incarnation, partition };
+    Advance {
+        incarnation,
+        partition,
+        from,
+        to,
+        records: (!records.is_empty()).then(|| NewTask::from(&Batch { source, records })),
+    }
+}
+
+/// Whether they would fill a task together.
+fn is_backlog(stretches: &[Stretch]) -> bool {
+    let records = stretches.iter().map(|stretch| stretch.records.len()).sum();
+    Batch::is_full(records, stretches.iter().map(|stretch| stretch.bytes).sum())
 }
 
 impl Job for Reader {
@@ -140,31 +171,26 @@ impl Job for Reader {
     type State = State;
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
-        let partition = state.partition.get_or_insert_with(|| self.open());
+        let reading = state.reading.get_or_insert_with(|| self.open());
+        self.drop_outdated(reading, &mut state.positions);
+        // Even with a full queue: until its seek, a partition is fetched without a limit and thrown away.
+        self.seek(reading, &mut state.positions).await?;
         if self.handles.observations.queue_is_full() {
             return Ok(Pause::exactly(IDLE));
         }
-        let Some(confirmed) = state.confirmed.take().filter(|&position| !self.is_outdated(position)) else {
-            state.confirmed = self.seek(partition).await?.map(Dated::now);
-            return Ok(match state.confirmed {
-                Some(_) => Pause::NONE,
-                None => Pause::between(BETWEEN_SEEKS, IDLE),
-            });
-        };
-        let from = confirmed.value;
-        report(partition, from.next.offset, &mut state.reported);
 
-        let batch = self.batch(partition.take()?, from);
-        let next = partition.next_mark();
-        if next.offset == from.next.offset {
-            state.confirmed = Some(confirmed);
-            return Ok(Pause::up_to(IDLE));
+        let (stretches, has_more) = reading.take();
+        if stretches.is_empty() && !has_more {
+            let seeks_due = reading.unplaced().into_iter().map(|(_, due)| due - Instant::now());
+            return Ok(Pause::up_to(seeks_due.fold(IDLE, Duration::min)));
         }
-        let has_more = Batch::is_full(batch.records.len(), batch.size());
-        if self.enqueue(batch, from, next).await? {
-            state.confirmed = Some(Dated::now(Position { next, ..from }));
+        if is_backlog(&stretches) {
+            state.last_backlog = Some(Instant::now());
         }
-        if has_more {
+        if !stretches.is_empty() {
+            self.enqueue(stretches, reading, &mut state.positions).await?;
+        }
+        if has_more || state.last_backlog.is_some_and(|last| last.elapsed() < HURRY_FOR) {
             return Ok(Pause::NONE);
         }
         Ok(Pause::exactly(Phase::QUEUE.due_in(self.handles.clock.now())))

@@ -50,7 +50,7 @@ impl Diagnoser {
             now: Instant::now(),
         };
         let suspect = symptoms.suspect()?;
-        // Without the group, there is no reader to be in trouble.
+        // It is the member of the group that knows why a partition is not read.
         let parent = (suspect.actor == "reader").then_some("partitions");
         let mut actors = parent.into_iter().chain([suspect.actor]);
         let trouble = actors.find_map(|actor| self.health.trouble(actor));
@@ -139,6 +139,7 @@ mod tests {
         Observation {
             taken: Instant::now(),
             ledger: Ledger {
+                epoch: Default::default(),
                 now,
                 replica_id: String::new(),
                 topic: Some(topic),

@@ -10,21 +10,23 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
+use super::error::Error;
 use super::inbox::Inbox;
 
-/// One spell of holding a partition.
+/// The pod's share of the topic, as it changes with each rebalance.
 #[derive(Clone)]
-pub struct Assignment {
+pub struct Share {
     pub(super) consumer: Arc<BaseConsumer<Assignments>>,
     pub(super) topic: String,
-    pub partition: i32,
-    pub(super) serial: u64,
 }
 
-impl Assignment {
-    /// False once the partition has been revoked, even if it has been given back since.
-    pub fn is_current(&self) -> bool {
-        self.consumer.context().held.lock().get(&self.partition) == Some(&self.serial)
+impl Share {
+    pub(super) fn context(&self) -> &Assignments {
+        self.consumer.context()
+    }
+
+    pub fn partitions(&self) -> Vec<i32> {
+        self.context().held.lock().keys().copied().collect()
     }
 }
 
@@ -38,6 +40,8 @@ pub(super) struct Assignments {
     pub positions: Mutex<Vec<i64>>,
     /// Why the group last refused the pod, unless it has let it in since.
     pub refusal: Mutex<Option<RDKafkaErrorCode>>,
+    /// Why each partition last failed, unless it has given a record or its end since.
+    pub failures: Mutex<BTreeMap<i32, Error>>,
     /// Why only a new client will do.
     pub stuck: OnceLock<&'static str>,
 }
@@ -47,7 +51,7 @@ impl Assignments {
         self.stuck.get_or_init(|| cause);
     }
 
-    /// These only have to be in the log: each reader then seeks to the very position that Postgres has.
+    /// These only have to be in the log: the reader then seeks to the very position that Postgres has.
     fn set_offsets(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
         let positions = self.positions.lock();
         partitions.elements().iter_mut().try_for_each(|element| {
@@ -91,6 +95,7 @@ impl ConsumerContext for Assignments {
             started.and_then(|()| consumer.incremental_assign(partitions))
         } else {
             self.held.lock().retain(|partition, _| !numbers.contains(partition));
+            self.failures.lock().retain(|partition, _| !numbers.contains(partition));
             consumer.incremental_unassign(partitions)
         };
         if outcome.is_err() {

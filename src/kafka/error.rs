@@ -1,6 +1,6 @@
 //! Whatever goes wrong with Kafka is tried again, so there is one kind of error.
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("Kafka: {0}")]
 pub struct Error(pub(super) String);
 

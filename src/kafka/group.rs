@@ -8,13 +8,13 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
 use super::admin::cluster_id;
-use super::assignment::{Assignment, Assignments};
+use super::assignment::{Assignments, Share};
 use super::census::{brokers, census};
 use super::error::{Error, Result};
 use super::properties::client_config;
 use super::settings::Settings;
 
-/// A pod in the group. It and its partitions must be used on one thread: then a partition cannot
+/// A pod in the group. It and its [`Share`] must be used on one thread: then a partition cannot
 /// be revoked between checking that it is assigned and taking its records.
 pub struct Member {
     consumer: Arc<BaseConsumer<Assignments>>,
@@ -23,14 +23,13 @@ pub struct Member {
 }
 
 impl Member {
-    /// `on_event` is called, on any thread, when `poll` has something to serve.
-    pub fn join(settings: &Settings, replica_id: &str, on_event: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+    /// One that has not joined yet. `on_event` is called, on any thread, when `poll` has something to serve.
+    pub fn new(settings: &Settings, replica_id: &str, on_event: impl Fn() + Send + Sync + 'static) -> Result<Self> {
         let mut config = client_config(settings);
         let group = format!("{}-{replica_id}", settings.group_prefix);
         config.set("group.id", &group);
         let mut consumer: BaseConsumer<_> = config.create_with_context(Assignments::default())?;
         consumer.set_nonempty_callback(on_event);
-        consumer.subscribe(&[&settings.topic])?;
         Ok(Self {
             consumer: Arc::new(consumer),
             group,
@@ -38,10 +37,14 @@ impl Member {
         })
     }
 
+    pub fn join(&self) -> Result<()> {
+        Ok(self.consumer.subscribe(&[&self.topic])?)
+    }
+
     /// Serves rebalances. `positions` are where the partitions stood lately. After an error, leave and join again.
     pub fn poll(&self, positions: Vec<i64>) -> Result<()> {
         *self.consumer.context().positions.lock() = positions;
-        // Records get here only before their reader has sought its position, so none is missed.
+        // Records get here only before the reader has sought their partition's position, so none is missed.
         for error in self.consumer.context().inbox.drain(&self.consumer) {
             match error {
                 KafkaError::MessageConsumptionFatal(_) => return Err(error.into()),
@@ -59,22 +62,23 @@ impl Member {
         }
     }
 
-    /// Fails from when the group refuses the pod until it has let it in. The client keeps asking by itself.
-    pub fn check_admitted(&self) -> Result<()> {
-        match *self.consumer.context().refusal.lock() {
-            Some(code) => Err(Error(format!("cannot join the consumer group {}: {code}", self.group))),
+    /// Fails while the group refuses the pod, or a partition cannot be read. Both are tried again by themselves.
+    pub fn check(&self) -> Result<()> {
+        let context = self.consumer.context();
+        if let Some(code) = *context.refusal.lock() {
+            return Err(Error(format!("cannot join the consumer group {}: {code}", self.group)));
+        }
+        match context.failures.lock().values().next() {
+            Some(failure) => Err(failure.clone()),
             None => Ok(()),
         }
     }
 
-    pub fn assignments(&self) -> Vec<Assignment> {
-        let assignment = |(&partition, &serial)| Assignment {
+    pub fn share(&self) -> Share {
+        Share {
             consumer: self.consumer.clone(),
             topic: self.topic.clone(),
-            partition,
-            serial,
-        };
-        self.consumer.context().held.lock().iter().map(assignment).collect()
+        }
     }
 
     /// Empty until a broker has named it.
@@ -98,7 +102,7 @@ impl Member {
         self.consumer.context().held.lock().clear();
         let mut consumer = self.consumer;
         std::thread::spawn(move || {
-            // The last owner closes the consumer, and that must not be a reader.
+            // The last owner closes the consumer, and that must not be the reader.
             while let Err(shared) = Arc::try_unwrap(consumer) {
                 consumer = shared;
                 std::thread::sleep(Duration::from_millis(10));

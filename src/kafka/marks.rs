@@ -4,20 +4,24 @@ use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList, bindings as c};
+use rdkafka::{Offset, TopicPartitionList, bindings as c};
 
 use super::error::Result;
 use crate::event::Mark;
 
 const SEEK_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) fn mark_after(message: &BorrowedMessage) -> Mark {
-    Mark {
-        offset: message.offset() + 1,
-        // SAFETY: the message is alive.
-        leader_epoch: unsafe { c::rd_kafka_message_leader_epoch(message.ptr()) },
-    }
+/// The mark after the last record or transaction marker that the consumer has passed, if there is one.
+pub(super) fn consumed_up_to(
+    consumer: &BaseConsumer<impl ConsumerContext>,
+    topic: &str,
+    partition: i32,
+) -> Option<Mark> {
+    let mut list = TopicPartitionList::new();
+    list.add_partition(topic, partition);
+    // SAFETY: the client and the list are alive. If the call fails, it leaves the list without an offset.
+    unsafe { c::rd_kafka_position(consumer.client().native_ptr(), list.ptr()) };
+    mark_in(&list, partition)
 }
 
 /// `None` unless the list, which is about one topic, has an offset for the partition.

@@ -9,14 +9,15 @@ use super::inbox::Inbox;
 use super::settings::Settings;
 
 /// Users may override these. librdkafka's own values would notice a dead pod after 45 s and a new
-/// partition after 5 minutes, and would prefetch 64 MB for each partition.
+/// partition after 5 minutes, and would fetch 50 MB at once, however far that inflates.
 const DEFAULTS: [(&str, &str); 11] = [
     ("client.id", "cart-replica"),
     ("session.timeout.ms", "6000"),
     ("heartbeat.interval.ms", "500"),
     ("topic.metadata.refresh.interval.ms", "2000"),
     ("metadata.max.age.ms", "60000"),
-    ("queued.max.messages.kbytes", "2048"),
+    // Unless `fetch.max.bytes` is set, this is also the most that one fetch asks for.
+    ("queued.max.messages.kbytes", "1024"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "100"),
     ("reconnect.backoff.max.ms", "1000"),
@@ -52,7 +53,7 @@ const FIXED: [(&str, &str, &str); 9] = [
     (
         "partition.assignment.strategy",
         "cooperative-sticky",
-        "readers must keep reading through a rebalance",
+        "pods must keep reading through a rebalance",
     ),
     (
         "group.protocol",

@@ -4,7 +4,7 @@ use tokio_postgres::Row;
 
 use super::error::Result;
 use super::param::column;
-use super::tx::Tx;
+use super::tx::{Epoch, Tx};
 use crate::event::Mark;
 use crate::time::Time;
 
@@ -12,6 +12,7 @@ use crate::time::Time;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ledger {
     pub now: Time,
+    pub epoch: Epoch,
     pub replica_id: String,
     /// `None` until a topic has been seen.
     pub topic: Option<Topic>,
@@ -97,6 +98,7 @@ pub async fn read(tx: &Tx) -> Result<Ledger> {
     });
     Ok(Ledger {
         now: row.get("now"),
+        epoch: tx.epoch,
         replica_id: row.get("id"),
         topic,
     })
@@ -124,6 +126,12 @@ fn positions_in(row: &Row) -> Vec<Position> {
     };
     let marks = marks_in(row, "offsets", "epochs");
     marks.into_iter().enumerate().map(position).collect()
+}
+
+/// Gives the replica a new id, and so a new consumer group, unless its id or its epoch have changed since `seen`.
+pub async fn renew_id(tx: &Tx, seen: &Ledger) -> Result<bool> {
+    let sql = "UPDATE replica SET id = right(gen_random_uuid()::text, 12) WHERE id = $1";
+    Ok(tx.epoch == seen.epoch && tx.execute(sql, &[&seen.replica_id.as_str()]).await? > 0)
 }
 
 /// Above all that the schema has used. Being taken from the clock, it is also above those of a schema that was emptied.

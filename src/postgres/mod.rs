@@ -24,5 +24,5 @@ pub mod upkeep;
 pub use database::{Database, Mode};
 pub use error::{Error, Result};
 pub use settings::{Access, Purpose, Settings};
-pub use tx::Tx;
+pub use tx::{Epoch, Tx};
 pub use url::Url;

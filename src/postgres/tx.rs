@@ -23,7 +23,7 @@ pub(super) const SCHEMA_VERSION: i32 = 2;
 
 /// An unbroken run of the database's history.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Epoch(pub i64);
+pub struct Epoch(pub i64);
 
 /// Dropping a transaction closes its connection, which rolls it back. A statement that is still
 /// running is cancelled, and a server that refused one may have been demoted.

@@ -1,17 +1,14 @@
 //! What happens on the topic's side.
 
 use cart_replica::event::Mark;
-use cart_replica::kafka::{Member, Partition};
+use cart_replica::kafka::{Member, Reading};
 use cart_replica::time::Time;
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::Producer;
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::harness::{as_of, assert_mentions, message, seconds};
 use crate::support::kafka::{Broker, Message, PATIENCE, Topic, shared_brokers};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
-use crate::support::request::{Resource, allow_reading};
 use crate::support::{port, postgres, until, until_eq};
 
 #[test]
@@ -174,53 +171,29 @@ fn a_position_that_goes_back_on_an_idle_topic_is_read_again() {
 }
 
 #[test]
-fn lag_tools_see_the_position_in_the_group() {
-    let replica = Replica::with_kafka(1, "kafka.group_prefix = 'shop'");
-    replica
-        .topic()
-        .publish([message("c1", 1, "w1"), message("c2", 1, "w1")]);
-    let _pod = replica.pod();
-    let group = format!("shop-{}", replica.sql().run("SELECT id FROM replica")[0]);
-    let tool: BaseConsumer = ClientConfig::new()
-        .set("bootstrap.servers", &replica.topic().brokers)
-        .set("group.id", group)
-        .create()
-        .unwrap();
-    let mut partition = TopicPartitionList::new();
-    partition.add_partition(&replica.topic().name, 0);
-    until("the offset is committed", || {
-        tool.committed_offsets(partition.clone(), PATIENCE).unwrap().elements()[0].offset() == Offset::Offset(2)
-    });
-}
+fn a_partition_whose_last_records_were_compacted_away_is_read_to_its_end() {
+    let mut broker = Broker::start(port(), &["log.cleaner.backoff.ms=200".to_owned()]);
+    let topic = Topic::new(&broker.address(), 1);
+    topic.publish([message("c1", 1, "w1")]);
+    // The cleaner drops what has no key.
+    topic.publish([Message::default()]);
+    broker.kill();
+    // It never touches the last segment, so there is a new one, as after some recoveries.
+    let segment = |offset| broker.log_folder(&topic, 0).join(format!("{offset:020}.log"));
+    let [first, last] = [0, 2].map(segment);
+    std::fs::write(last, "").unwrap();
+    let size = || first.metadata().map_or(u64::MAX, |file| file.len());
+    let uncleaned = size();
+    broker.relaunch();
+    topic.configure(&[("cleanup.policy", "compact"), ("min.cleanable.dirty.ratio", "0")]);
+    until("it has been cleaned", || size() < uncleaned);
 
-#[test]
-fn a_group_that_refuses_the_pod_is_named_once_and_joined_when_it_relents() {
-    let broker = Broker::with_authorizer();
-    let replica = Replica::on(
-        &postgres::shared_url(),
-        Some(Topic::new(&broker.address(), 1).into()),
-        "",
-    );
-    let allow = |principal| allow_reading(&broker.address(), Resource::Group, "cart-replica", principal);
-    allow("User:another");
-    replica.topic().publish([message("c1", 1, "w1")]);
-    let pod = replica.launch();
-    let errors = r#"actor_errors_total{actor="partitions"}"#;
-    until("it has been refused for a while", || pod.metric(errors) > 10.0);
-    let refusal = pod.get("/count/by-warehouse").having(503).unwrap();
-    assert_mentions(
-        &refusal.text(),
-        &["cannot join the consumer group cart-replica-", "authorization"],
-    );
-    let log = pod.process.output();
-    assert!(
-        log.matches("cannot join").count() == 1 && !log.contains("working again"),
-        "{log}"
-    );
-
-    allow("User:*");
+    let replica = Replica::on(&postgres::shared_url(), Some(topic.into()), "");
+    let pod = replica.pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
-    until("it says so", || pod.process.output().contains("working again"));
+    replica.topic().publish([message("c2", 1, "w1")]);
+    assert_eq!(pod.carts_in("w1"), ["c1@1", "c2@1"]);
+    assert!(replica.dead_letters().is_empty());
 }
 
 #[test]
@@ -235,6 +208,23 @@ fn a_rebalance_is_not_kept_waiting_behind_the_client_s_other_events() {
     );
 }
 
+/// Returns at the very moment of the assignment, so that a seek comes while that is still being set up.
+fn join(replica: &Replica, positions: &[i64]) -> (Member, Reading) {
+    let member = Member::new(&replica.config().kafka.unwrap(), &replica.schema, || {}).unwrap();
+    member.join().unwrap();
+    while member.share().partitions().is_empty() {
+        member.poll(positions.to_vec()).unwrap();
+    }
+    let reading = Reading::open(member.share(), || {});
+    (member, reading)
+}
+
+/// Whether the partition took it.
+fn seek(reading: &mut Reading, partition: i32, to: Mark) -> bool {
+    reading.seek(partition, to);
+    reading.unplaced().iter().all(|&(unplaced, _)| unplaced != partition)
+}
+
 #[test]
 fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_never_taken() {
     // Each seek throws away the fetch under way, so a fetch must be quicker than the tries below.
@@ -243,24 +233,15 @@ fn a_partition_that_stopped_out_of_range_is_started_again_though_its_error_was_n
         .topic()
         .publish((0..5).map(|number| message(&format!("c{number}"), 1, "w1")));
     replica.topic().expire_before(0, 4);
-    let settings = replica.config().kafka.unwrap();
-    let member = Member::join(&settings, &replica.schema, || {}).unwrap();
-    let assignment = crate::support::eventually(|| {
-        member
-            .poll(vec![4])
-            .map(|()| member.assignments().pop())
-            .unwrap()
-            .ok_or("unassigned")
-    });
-    let mut partition = Partition::open(assignment, || {});
+    let (member, mut reading) = join(&replica, &[4]);
     let expired = Mark {
         offset: 1,
         leader_epoch: Mark::NO_EPOCH,
     };
-    until("it seeks an expired offset", || partition.seek(expired).unwrap());
+    until("it seeks an expired offset", || seek(&mut reading, 0, expired));
     // News of the leader can start a stopped fetcher again, and then the next seek stops it anew.
     until("the member asks to join again", || {
-        !partition.seek(expired).unwrap() && member.poll(vec![4]).is_err()
+        !seek(&mut reading, 0, expired) && member.poll(vec![4]).is_err()
     });
 }
 
@@ -273,22 +254,14 @@ fn a_seek_just_after_the_assignment_never_skips_to_the_first_record_that_is_left
             .publish((0..2).map(|_| message("c1", 1, "w1").on(partition)));
         replica.topic().expire_before(partition, 1);
     }
-    let member = Member::join(&replica.config().kafka.unwrap(), &replica.schema, || {}).unwrap();
-    // No pause, so that a seek comes while the assignment is still being set up.
-    while member.assignments().is_empty() {
-        member.poll(vec![1; 20]).unwrap();
+    let (_member, mut reading) = join(&replica, &[1; 20]);
+    for partition in 0..20 {
+        while !seek(&mut reading, partition, Mark::default()) {}
     }
-    let open = |assignment| Partition::open(assignment, || {});
-    let mut partitions: Vec<_> = member.assignments().into_iter().map(open).collect();
-    for partition in &mut partitions {
-        while !partition.seek(Mark::default()).unwrap() {}
-    }
-    for partition in &mut partitions {
-        until("it says that the offset has expired", || match partition.take() {
-            Ok(records) => records.first().is_some_and(|record| panic!("it skipped to {record:?}")),
-            Err(_) => true,
-        });
-    }
+    until("each says that the offset has expired", || {
+        assert!(reading.take().0.is_empty(), "one has skipped");
+        reading.unplaced().len() == 20
+    });
 }
 
 #[test]

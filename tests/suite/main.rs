@@ -17,6 +17,7 @@ mod debezium;
 mod events;
 mod faults;
 mod freshness;
+mod group;
 mod holes;
 mod kafka;
 mod limits;

@@ -85,6 +85,11 @@ impl Broker {
         format!("127.0.0.1:{}", self.port)
     }
 
+    /// Where it keeps a partition's segments.
+    pub fn log_folder(&self, topic: &Topic, partition: i32) -> PathBuf {
+        self.folder.join(format!("data/{}-{partition}", topic.name))
+    }
+
     pub fn is_running(&self) -> bool {
         self.process.is_some()
     }

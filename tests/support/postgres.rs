@@ -21,6 +21,22 @@ pub fn start(settings: &str) -> PrivatePostgres {
     server
 }
 
+/// A copy of a running server's files, on another port. It has not been started.
+pub fn base_backup(original: &PrivatePostgres) -> PrivatePostgres {
+    let mut copy = PrivatePostgres::create(port()).unwrap();
+    copy.password = original.password.clone();
+    std::fs::remove_dir_all(copy.folder().join("data")).unwrap();
+    let arguments = [
+        "--pgdata=data",
+        "--checkpoint=fast",
+        "--no-sync",
+        "--dbname",
+        &original.url(),
+    ];
+    copy.run("pg_basebackup", &arguments).unwrap();
+    copy
+}
+
 pub fn configure(server: &PrivatePostgres, settings: &str) {
     let file = std::fs::File::options()
         .append(true)

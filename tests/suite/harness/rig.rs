@@ -16,7 +16,7 @@ use crate::support::pod::{Pod, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::{Signal, send};
 use crate::support::proxy::Proxy;
-use crate::support::{eventually, port, until};
+use crate::support::{eventually, until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -210,21 +210,7 @@ impl Rig {
                 }
             }
             Fault::FailoverLosingCommits => {
-                let mut standby = PrivatePostgres::create(port()).unwrap();
-                standby.password = self.postgres.password.clone();
-                std::fs::remove_dir_all(standby.folder().join("data")).unwrap();
-                standby
-                    .run(
-                        "pg_basebackup",
-                        &[
-                            "--pgdata=data",
-                            "--checkpoint=fast",
-                            "--no-sync",
-                            "--dbname",
-                            &self.postgres.url(),
-                        ],
-                    )
-                    .unwrap();
+                let standby = postgres::base_backup(&self.postgres);
                 std::fs::write(standby.folder().join("data/standby.signal"), "").unwrap();
                 standby.start().unwrap();
                 // The pods meet it as a standby first.
