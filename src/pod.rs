@@ -7,7 +7,6 @@
 
 mod running;
 
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,7 +23,7 @@ use crate::cache::{self, Answers, Cache};
 use crate::config::Config;
 use crate::diagnosis::{Diagnoser, Observations, Readiness};
 use crate::event::Rules;
-use crate::http::{Api, Gate, Intake, Probes, Reads, Reporter, Watches};
+use crate::http::{self, Api, Gate, Intake, Probes, Reads, Reporter, Sending, Watches};
 use crate::kafka;
 use crate::metrics::Metrics;
 use crate::postgres::queue::Holder;
@@ -54,7 +53,7 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
 
     let database = config.database(Access::Pod, postgres_thread)?;
     let listen = config.http.listen;
-    let listener = TcpListener::bind(listen).with_context(|| format!("cannot listen on {listen} (`http.listen`)"))?;
+    let listener = http::listen(listen).with_context(|| format!("cannot listen on {listen} (`http.listen`)"))?;
     let address = listener.local_addr()?;
     tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
@@ -137,7 +136,7 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     others.push(monitor.start(&main_thread, job));
     others.push(collector.start(&main_thread, handles.collector()));
 
-    let server = api.serve(listener)?;
+    let server = api.serve(listener, cores())?;
     let server_handle = server.handle();
     actix::spawn(server);
     Ok(Pod {
@@ -296,6 +295,7 @@ impl Handles {
         let answers = Arc::new(Answers::new(self.names.clone(), ANSWER_BYTES));
         // Half of the cores are left to the light requests.
         let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS), MAX_WAIT_FOR_RENDERING);
+        let sending = Sending::new(self.cache.clone(), rendering.clone());
         Api {
             config: self.config.clone(),
             durations: self.metrics.http_duration.clone(),
@@ -303,11 +303,12 @@ impl Handles {
                 gate: gate.clone(),
                 cache: self.cache.clone(),
                 answers: answers.clone(),
-                offload: rendering.clone(),
+                sending: sending.clone(),
                 metrics: self.metrics.reads.clone(),
             },
             watches: Watches {
                 gate: gate.clone(),
+                sending: sending.clone(),
                 cache_writer,
             },
             intake: Intake::new(
@@ -324,6 +325,7 @@ impl Handles {
                 metrics: self.metrics.clone(),
                 cache: self.cache.clone(),
                 answers,
+                sending,
                 database: self.database.clone(),
                 started: Instant::now(),
             },

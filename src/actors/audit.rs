@@ -10,8 +10,10 @@ use crate::postgres::{Result, Tx, store};
 use crate::time::{Clock, Time};
 
 const EVERY: Duration = Duration::from_secs(1);
-/// Carts that expire within this time are left out, since they may go while the slice is compared.
+/// Carts that expire within this time are left out, in case the clock is set back a little.
 const MARGIN: Duration = Duration::from_secs(1);
+/// A slice ends with the cart that brings it to this much JSON, or to [`store::IDS_IN_A_SLICE`].
+const BYTES_IN_A_SLICE: usize = 1 << 20;
 
 pub(super) struct Audit {
     /// The last id of the last slice.
@@ -41,20 +43,31 @@ impl Audit {
         self.last_step.elapsed() >= EVERY
     }
 
+    /// The carts for the next slice, and the id that it must end with if the cache has more.
+    fn next_cached(&self, cache: &Cache) -> (Vec<PackedCart>, Option<Vec<u8>>) {
+        let mut carts = 0;
+        let mut bytes = 0;
+        let mut has_more = false;
+        let cached = cache.after(&self.after, |cart| {
+            has_more = carts >= store::IDS_IN_A_SLICE || bytes >= BYTES_IN_A_SLICE;
+            carts += 1;
+            bytes += cart.json_len();
+            !has_more
+        });
+        let limit = cached.last().filter(|_| has_more).map(|last| last.id().to_vec());
+        (cached, limit)
+    }
+
     /// The cache must reflect exactly the snapshot of `tx`.
     pub async fn step(&mut self, tx: &Tx, cache: &Cache, clock: &Clock) -> Result<Findings> {
         self.last_step = Instant::now();
-        let window_start = || cache.cutoff(clock.now(), None);
-        let cutoff = Time::from_millis((window_start() + MARGIN).millis());
-        let slice = store::slice(tx, self.after.clone(), cutoff).await?;
-        let mut cached = cache.between(&slice.after, slice.last.as_deref());
-        if window_start() > cutoff {
-            // That took longer than the margin, so some of its carts may have expired.
-            return Ok(Findings::default());
-        }
+        let cutoff = Time::from_millis((cache.cutoff(clock.now(), None) + MARGIN).millis());
+        let (mut cached, limit) = self.next_cached(cache);
+        let slice = store::slice(tx, self.after.clone(), limit, cutoff).await?;
         self.after = slice.last.clone().unwrap_or_default();
 
-        cached.retain(|cart| cart.updated_at() >= cutoff);
+        let is_inside = |cart: &PackedCart| slice.last.as_deref().is_none_or(|last| cart.id() <= last);
+        cached.retain(|cart| is_inside(cart) && cart.updated_at() >= cutoff);
         // Unpacked, so that the audit covers the very bytes that are served.
         let cached: Vec<Cart> = cached.iter().map(PackedCart::unpack).collect();
         let checksum = cached.iter().fold(0, |checksum, cart| checksum ^ cart.digest());

@@ -11,6 +11,7 @@ use crate::cache;
 use crate::diagnosis::Readiness;
 use crate::runtime::{Delivery, Job, Pause, Receive};
 use crate::time::Clock;
+use crate::wire::End;
 
 /// Only watchers wait for this. A read leaves out an expired cart by itself.
 const EXPIRE_EVERY: Duration = Duration::from_millis(100);
@@ -102,7 +103,7 @@ impl Receive<OpenWatch> for CacheWriter {
 
 impl Receive<ShuttingDown> for CacheWriter {
     fn receive(&mut self, _: &mut State, _: Delivery<ShuttingDown>) {
-        self.writer.end_watches();
+        self.writer.end_watches(End::Shutdown);
     }
 }
 
@@ -112,7 +113,7 @@ impl Job for CacheWriter {
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         self.writer.expire(self.clock.now());
-        self.watchers.set(self.writer.prune_watches() as i64);
+        self.watchers.set(self.writer.tidy() as i64);
         self.note_freshness(state);
         Ok(Pause::exactly(EXPIRE_EVERY))
     }

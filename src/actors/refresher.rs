@@ -102,7 +102,7 @@ impl Refresher {
         let mut tx = self.database.begin(Mode::Snapshot).await?;
         let snapshot = self.snapshot(&tx, None).await?;
         let evidence = evidence::read(&tx).await?;
-        let mut loader = Loader::new(self.rules.clone());
+        let mut loader = Loader::new(self.rules.clone(), &self.cache);
         store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
             if let Ok(cart) = entry.served() {
                 loader.add(cart);

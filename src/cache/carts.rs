@@ -1,12 +1,10 @@
 //! All the carts, by id and in each index.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::group::{Group, Index, Scope, Subject};
+use super::held::Shared;
+use super::index::Index;
 use super::packed::PackedCart;
-use super::sorted::{Sorted, prefix};
-use super::timeline::Timeline;
+use super::scope::{Scope, Subject};
+use super::sorted::{Sorted, in_order};
 use crate::event::Rules;
 use crate::time::Time;
 use crate::wire::Reason;
@@ -35,37 +33,58 @@ impl Delta {
     }
 }
 
+/// A clone is cheap, and stays as it is when the original changes.
+#[derive(Clone)]
 pub(super) struct Carts {
-    pub by_id: Arc<Sorted<PackedCart>>,
-    indexes: Vec<Arc<Index>>,
-    sum_fields: usize,
+    pub by_id: Shared<Sorted<PackedCart>>,
+    indexes: Vec<Index>,
     /// The size of the carts' own allocations.
     packed_bytes: usize,
 }
 
 impl Carts {
-    /// The carts' ids must differ.
-    pub fn new(rules: &Rules, carts: Vec<PackedCart>) -> Self {
-        let carts = sorted_by_id(carts);
-        let index = |index| Arc::new(build_index(index, &carts));
+    pub fn empty(rules: &Rules) -> Self {
+        Self::new(rules.indexes.len(), &[])
+    }
+
+    /// `carts` must be in the order of their ids.
+    fn new(indexes: usize, carts: &[PackedCart]) -> Self {
         Self {
-            by_id: Arc::new(Sorted::new(&carts)),
-            indexes: (0..rules.indexes.len()).map(index).collect(),
-            sum_fields: rules.sum.len(),
+            by_id: Shared::new(Sorted::new(carts)),
+            indexes: (0..indexes).map(|index| Index::new(index, carts)).collect(),
             packed_bytes: carts.iter().map(PackedCart::size).sum(),
         }
     }
 
-    /// The carts' allocations, and an estimate for the lists around them.
-    pub fn bytes(&self) -> usize {
-        let in_a_list = size_of::<PackedCart>() + size_of::<u8>();
-        let in_an_index = in_a_list + Timeline::mark_bytes(self.sum_fields);
-        let for_each_cart = in_a_list + in_an_index * self.indexes.len();
-        let groups: usize = self.indexes.iter().map(|index| index.groups.len()).sum();
-        self.packed_bytes + self.by_id.len() * for_each_cart + groups * Group::OVERHEAD_BYTES
+    /// Just these carts, whose ids must differ. It shares with `self` all the lists that are the same.
+    pub fn with_only(&self, carts: Vec<PackedCart>) -> Self {
+        let carts = in_order(carts);
+        if self.by_id.is_empty() {
+            return Self::new(self.indexes.len(), &carts);
+        }
+        let mut changed = self.clone();
+        let mut known = self.by_id.iter().peekable();
+        for cart in carts {
+            while let Some(gone) = known.next_if(|known| known.id() < cart.id()) {
+                changed.remove(gone.id(), Reason::Deleted);
+            }
+            let namesake = known.next_if(|known| known.id() == cart.id());
+            if !namesake.is_some_and(|known| known.is(&cart)) {
+                changed.upsert(cart);
+            }
+        }
+        for gone in known {
+            changed.remove(gone.id(), Reason::Deleted);
+        }
+        changed
     }
 
-    pub fn index(&self, index: usize) -> Arc<Index> {
+    /// The carts' allocations, and an estimate for the lists around them.
+    pub fn bytes(&self) -> usize {
+        self.packed_bytes + self.by_id.bytes() + self.indexes.iter().map(Index::bytes).sum::<usize>()
+    }
+
+    pub fn index(&self, index: usize) -> Index {
         self.indexes[index].clone()
     }
 
@@ -80,7 +99,7 @@ impl Carts {
     }
 
     pub fn upsert(&mut self, cart: PackedCart) -> Delta {
-        let old = Arc::make_mut(&mut self.by_id).insert(cart.clone());
+        let old = self.by_id.make_mut().insert(cart.clone());
         self.reindex(Delta {
             old,
             new: Some(cart),
@@ -89,7 +108,7 @@ impl Carts {
     }
 
     pub fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
-        let old = Arc::make_mut(&mut self.by_id).remove(id)?;
+        let old = self.by_id.make_mut().remove(id)?;
         Some(self.reindex(Delta {
             old: Some(old),
             new: None,
@@ -99,7 +118,7 @@ impl Carts {
 
     /// Removes one leaf's carts from before `cutoff`.
     pub fn expire_leaf(&mut self, leaf: usize, cutoff: Time) -> Vec<Delta> {
-        let expired = Arc::make_mut(&mut self.by_id).older_than(leaf, cutoff);
+        let expired = self.by_id.make_mut().older_than(leaf, cutoff);
         let remove = |cart: &PackedCart| self.remove(cart.id(), Reason::Expired);
         expired.iter().filter_map(remove).collect()
     }
@@ -109,33 +128,12 @@ impl Carts {
         self.packed_bytes -= delta.old.as_ref().map_or(0, PackedCart::size);
         for (number, index) in self.indexes.iter_mut().enumerate() {
             if let Some((key, cart)) = delta.joined(number) {
-                Arc::make_mut(index).insert(key, cart);
+                index.insert(key, cart);
             }
             if let Some((key, cart)) = delta.left(number) {
-                Arc::make_mut(index).remove(key, cart.id());
+                index.remove(key, cart.id());
             }
         }
         delta
-    }
-}
-
-fn sorted_by_id(carts: Vec<PackedCart>) -> Vec<PackedCart> {
-    let mut ranked: Vec<(u64, PackedCart)> = carts.into_iter().map(|cart| (prefix(cart.id()), cart)).collect();
-    ranked.sort_unstable_by(|(a_prefix, a), (b_prefix, b)| a_prefix.cmp(b_prefix).then_with(|| a.id().cmp(b.id())));
-    ranked.into_iter().map(|(_, cart)| cart).collect()
-}
-
-/// `carts` are in the order of their ids.
-fn build_index(index: usize, carts: &[PackedCart]) -> Index {
-    let mut members = BTreeMap::<&[u8], Vec<PackedCart>>::new();
-    for cart in carts {
-        if let Some(key) = cart.key(index) {
-            members.entry(key).or_default().push(cart.clone());
-        }
-    }
-    let group = |(key, carts): (&[u8], Vec<PackedCart>)| Arc::new(Group::new(key, &carts));
-    let groups: Vec<Arc<Group>> = members.into_iter().map(group).collect();
-    Index {
-        groups: Sorted::new(&groups),
     }
 }

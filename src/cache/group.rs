@@ -1,7 +1,8 @@
-//! A *group* is the carts that have one key in an index, and an *index* is all its groups.
+//! A *group* is the carts that have one key in an index.
 
-use std::sync::Arc;
+use triomphe::ThinArc;
 
+use super::held::{Shared, Weigh, allocated};
 use super::packed::PackedCart;
 use super::sorted::{Item, Revision, Sorted};
 use super::timeline::{Mark, Timeline, Totals};
@@ -9,6 +10,9 @@ use crate::time::Time;
 
 /// What a group's count takes in an answer, beside its key.
 const COUNT_BYTES: usize = 64;
+/// A group within both limits is a plain list. In an index by user, nearly all are.
+const MAX_FEW_CARTS: usize = 16;
+const MAX_FEW_JSON_BYTES: usize = 16 << 10;
 
 impl Item for PackedCart {
     fn sort_key(&self) -> &[u8] {
@@ -28,43 +32,46 @@ fn mark(cart: &PackedCart) -> Mark {
     Mark::new(cart.updated_at(), cart.addends())
 }
 
-/// At least one cart.
-#[derive(Clone)]
-pub struct Group {
-    key: Box<[u8]>,
-    pub(super) carts: Sorted<PackedCart>,
-    timeline: Timeline,
-    /// The length of all its carts' JSON.
-    pub(super) json_bytes: usize,
+fn json_bytes(carts: &[PackedCart]) -> usize {
+    carts.iter().map(PackedCart::json_len).sum()
 }
 
-impl Group {
-    /// An estimate of the memory that a group takes whatever its size.
-    pub(super) const OVERHEAD_BYTES: usize = 400;
+fn is_few(carts: usize, json_bytes: usize) -> bool {
+    carts <= MAX_FEW_CARTS && json_bytes <= MAX_FEW_JSON_BYTES
+}
 
-    /// `carts` must be in the order of their ids.
-    pub(super) fn new(key: &[u8], carts: &[PackedCart]) -> Self {
-        Self {
-            key: key.into(),
-            carts: Sorted::new(carts),
-            timeline: Timeline::new(carts.iter().map(mark).collect()),
-            json_bytes: carts.iter().map(PackedCart::json_len).sum(),
-        }
+/// At least one cart. A clone is cheap, and stays as it is when the original changes.
+#[derive(Clone)]
+pub struct Group(Shape);
+
+#[derive(Clone)]
+enum Shape {
+    /// One allocation, which every change replaces. It counts as one leaf.
+    Few(ThinArc<FewHead, PackedCart>),
+    Many(Shared<Many>),
+}
+
+struct FewHead {
+    /// Where its carts have the key.
+    index: usize,
+    revision: Revision,
+}
+
+#[derive(Clone)]
+struct Many {
+    key: Box<[u8]>,
+    carts: Sorted<PackedCart>,
+    timeline: Timeline,
+    json_bytes: usize,
+}
+
+impl Weigh for Many {
+    fn own_bytes(&self) -> usize {
+        self.key.len() + self.carts.own_bytes() + self.timeline.own_bytes()
     }
+}
 
-    pub fn key(&self) -> &[u8] {
-        &self.key
-    }
-
-    /// How many carts it holds. One may have left the window a moment ago.
-    pub fn count(&self) -> usize {
-        self.carts.len()
-    }
-
-    pub(super) fn totals(&self, cutoff: Time, fields: usize) -> Totals {
-        self.timeline.totals(cutoff, fields)
-    }
-
+impl Many {
     fn insert(&mut self, cart: &PackedCart) {
         self.json_bytes += cart.json_len();
         self.timeline.insert(mark(cart));
@@ -85,82 +92,124 @@ impl Group {
     }
 }
 
-impl Item for Arc<Group> {
+impl Group {
+    /// `carts` must be in the order of their ids, and have the same key in this index.
+    pub(super) fn new(index: usize, carts: &[PackedCart]) -> Self {
+        let json_bytes = json_bytes(carts);
+        if is_few(carts.len(), json_bytes) {
+            let revision = Revision::next();
+            let few = ThinArc::from_header_and_iter(FewHead { index, revision }, carts.iter().cloned());
+            return Self(Shape::Few(few));
+        }
+        Self(Shape::Many(Shared::new(Many {
+            key: carts[0].key(index).unwrap_or_default().into(),
+            carts: Sorted::new(carts),
+            timeline: Timeline::new(carts.iter().map(mark).collect()),
+            json_bytes,
+        })))
+    }
+
+    pub fn key(&self) -> &[u8] {
+        match &self.0 {
+            Shape::Few(few) => few.slice[0].key(few.header.header.index).unwrap_or_default(),
+            Shape::Many(many) => &many.key,
+        }
+    }
+
+    /// How many carts it holds. One may have left the window a moment ago.
+    pub fn count(&self) -> usize {
+        match &self.0 {
+            Shape::Few(few) => few.slice.len(),
+            Shape::Many(many) => many.carts.len(),
+        }
+    }
+
+    /// The length of all its carts' JSON.
+    pub(super) fn json_bytes(&self) -> usize {
+        match &self.0 {
+            Shape::Few(few) => json_bytes(&few.slice),
+            Shape::Many(many) => many.json_bytes,
+        }
+    }
+
+    pub(super) fn revision(&self) -> Revision {
+        match &self.0 {
+            Shape::Few(few) => few.header.header.revision,
+            Shape::Many(many) => many.carts.revision(),
+        }
+    }
+
+    /// The revision and the carts of the leaf with this number.
+    pub(super) fn leaf(&self, number: usize) -> Option<(Revision, &[PackedCart])> {
+        match &self.0 {
+            Shape::Few(few) => (number == 0).then(|| (self.revision(), &few.slice)),
+            Shape::Many(many) => many.carts.leaf(number),
+        }
+    }
+
+    pub(super) fn totals(&self, cutoff: Time, fields: usize) -> Totals {
+        match &self.0 {
+            Shape::Few(few) => {
+                let mut totals = Totals::zero(fields);
+                for cart in &few.slice {
+                    totals.add(cutoff, cart.updated_at(), cart.addends());
+                }
+                totals
+            }
+            Shape::Many(many) => many.timeline.totals(cutoff, fields),
+        }
+    }
+
+    /// An estimate of the memory that it takes, without its carts.
+    pub(super) fn bytes(&self) -> usize {
+        const COUNT_AND_LENGTH: usize = 2 * size_of::<usize>();
+        match &self.0 {
+            Shape::Few(few) => allocated(COUNT_AND_LENGTH + size_of::<FewHead>() + size_of_val(&few.slice)),
+            Shape::Many(many) => {
+                let own = allocated(COUNT_AND_LENGTH + size_of::<Many>()) + allocated(many.key.len());
+                own + many.carts.bytes() + many.timeline.bytes(many.carts.len())
+            }
+        }
+    }
+
+    /// Puts the cart in the place of any that has its id.
+    pub(super) fn insert(&mut self, cart: &PackedCart) {
+        match &mut self.0 {
+            Shape::Few(few) => {
+                let mut carts = without(&few.slice, cart.id());
+                carts.insert(carts.partition_point(|other| other.id() < cart.id()), cart.clone());
+                *self = Self::new(few.header.header.index, &carts);
+            }
+            Shape::Many(many) => many.make_mut().insert(cart),
+        }
+    }
+
+    /// It must have another cart. `index` is the one that it is in.
+    pub(super) fn remove(&mut self, index: usize, id: &[u8]) {
+        match &mut self.0 {
+            Shape::Few(few) => *self = Self::new(index, &without(&few.slice, id)),
+            Shape::Many(many) => {
+                let many = many.make_mut();
+                many.remove(id);
+                if is_few(many.carts.len(), many.json_bytes) {
+                    let carts: Vec<PackedCart> = many.carts.iter().cloned().collect();
+                    *self = Self::new(index, &carts);
+                }
+            }
+        }
+    }
+}
+
+fn without(carts: &[PackedCart], id: &[u8]) -> Vec<PackedCart> {
+    carts.iter().filter(|cart| cart.id() != id).cloned().collect()
+}
+
+impl Item for Group {
     fn sort_key(&self) -> &[u8] {
-        &self.key
+        self.key()
     }
 
     fn rendered_bytes(&self) -> usize {
-        self.key.len() + COUNT_BYTES
-    }
-}
-
-/// One index's groups, in the order of their keys' bytes.
-#[derive(Clone)]
-pub struct Index {
-    pub(super) groups: Sorted<Arc<Group>>,
-}
-
-impl Index {
-    pub fn group_count(&self) -> usize {
-        self.groups.len()
-    }
-
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.iter().map(Arc::as_ref)
-    }
-
-    /// Adds the cart to the key's group, in place of any that has its id there.
-    pub(super) fn insert(&mut self, key: &[u8], cart: &PackedCart) {
-        if let Some(group) = self.groups.get_mut(key) {
-            Arc::make_mut(group).insert(cart);
-        } else {
-            let group = Group::new(key, std::slice::from_ref(cart));
-            self.groups.insert(Arc::new(group));
-        }
-    }
-
-    pub(super) fn remove(&mut self, key: &[u8], id: &[u8]) {
-        let Some(group) = self.groups.get_mut(key) else { return };
-        let group = Arc::make_mut(group);
-        group.remove(id);
-        if group.carts.is_empty() {
-            self.groups.remove(key);
-        }
-    }
-}
-
-/// What a read or a watch is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subject {
-    /// The index's place in the rules.
-    pub index: usize,
-    /// `None` is every group.
-    pub key: Option<String>,
-}
-
-impl Subject {
-    /// Empty for every group, since no key is.
-    pub(super) fn key_bytes(&self) -> &[u8] {
-        self.key.as_deref().unwrap_or("").as_bytes()
-    }
-}
-
-/// What the cache held for a subject. It never changes: while a reader has it, the writer changes a copy.
-#[derive(Clone)]
-pub enum Scope {
-    /// No cart has the key.
-    Nothing,
-    Group(Arc<Group>),
-    Index(Arc<Index>),
-}
-
-impl Scope {
-    pub(super) fn revision(&self) -> Option<Revision> {
-        match self {
-            Self::Nothing => None,
-            Self::Group(group) => Some(group.carts.revision()),
-            Self::Index(index) => Some(index.groups.revision()),
-        }
+        self.key().len() + COUNT_BYTES
     }
 }

@@ -1,30 +1,36 @@
-//! Builds a whole cache, beside the one that is being served.
+//! Builds a whole cache, beside the one that is being served. The two share whatever has not changed.
 
 use std::sync::Arc;
 
 use super::carts::Carts;
 use super::packed::{PackedCart, Packer};
+use super::reader::Cache;
 use crate::event::{Cart, Rules};
 use crate::time::Time;
 
 /// Takes each cart once, in any order.
 pub struct Loader {
     packer: Packer,
+    earlier: Carts,
     carts: Vec<PackedCart>,
     newest_event: Time,
 }
 
 /// What [`Writer::replace`](super::Writer::replace) takes.
 pub struct Loaded {
-    pub(super) packer: Packer,
     pub(super) carts: Carts,
     pub(super) newest_event: Time,
 }
 
 impl Loader {
-    pub fn new(rules: Arc<Rules>) -> Self {
+    pub fn new(rules: Arc<Rules>, cache: &Cache) -> Self {
+        let published = cache.published.read();
         Self {
-            packer: Packer::new(rules),
+            earlier: match published.is_torn {
+                true => Carts::empty(&rules),
+                false => published.carts.clone(),
+            },
+            packer: Packer::new(rules).counting_in(&published.template_bytes),
             carts: Vec::new(),
             newest_event: Time(0),
         }
@@ -32,7 +38,11 @@ impl Loader {
 
     pub fn add(&mut self, cart: &Cart) {
         self.newest_event = self.newest_event.max(cart.updated_at);
-        self.carts.push(self.packer.pack(cart));
+        let is_same =
+            |known: &&PackedCart| known.updated_at() == cart.updated_at && known.json() == cart.json.as_bytes();
+        let known = self.earlier.by_id.get(cart.id.as_bytes()).filter(is_same);
+        self.carts
+            .push(known.cloned().unwrap_or_else(|| self.packer.pack(cart)));
     }
 
     pub fn count(&self) -> usize {
@@ -41,8 +51,7 @@ impl Loader {
 
     pub fn finish(self) -> Loaded {
         Loaded {
-            carts: Carts::new(self.packer.rules(), self.carts),
-            packer: self.packer,
+            carts: self.earlier.with_only(self.carts),
             newest_event: self.newest_event,
         }
     }

@@ -5,25 +5,35 @@
 
 mod answer;
 mod carts;
+mod compress;
 mod cutoffs;
 mod freshness;
 mod group;
+mod held;
+mod index;
 mod loader;
 mod packed;
 mod reader;
+mod scope;
 mod sorted;
 mod timeline;
 mod watch;
 mod writer;
 
 #[cfg(test)]
+mod bench;
+#[cfg(test)]
 mod tests;
 
-pub use answer::{Answer, Answers, Body, Encoding, Form, Question};
+pub use answer::{Answer, Answers, Form, LARGE_BYTES, Pieces, Question, Renderer};
+pub use compress::{Encoding, StreamEncoder};
 pub use freshness::Freshness;
-pub use group::{Group, Index, Scope, Subject};
+pub use group::Group;
+pub use held::held_bytes;
+pub use index::Index;
 pub use loader::{Loaded, Loader};
 pub use packed::{PackedCart, Packer};
 pub use reader::{Cache, Summary, View};
-pub use watch::Watch;
+pub use scope::{Scope, Subject};
+pub use watch::{Piece, Watch};
 pub use writer::Writer;

@@ -8,14 +8,21 @@ use tokio::sync::watch;
 
 use super::carts::Carts;
 use super::freshness::Freshness;
-use super::group::{Index, Scope, Subject};
+use super::held::held_bytes;
+use super::index::Index;
 use super::packed::{PackedCart, TemplateBytes};
+use super::scope::{Scope, Subject};
 use crate::holes::Holes;
 use crate::time::Time;
+
+/// Slow clients may hold this much, or half of what the carts take if that is more.
+const MIN_HELD_BUDGET: usize = 48 << 20;
 
 /// What the writer and the readers share.
 pub(super) struct Published {
     pub carts: Carts,
+    /// A change was left halfway by a panic, so the lists may disagree.
+    pub is_torn: bool,
     pub freshness: Option<Freshness>,
     pub holes: Holes,
     pub newest_event: Time,
@@ -75,15 +82,14 @@ impl Cache {
     }
 
     /// The index at this place of the rules.
-    pub fn index(&self, index: usize) -> Arc<Index> {
+    pub fn index(&self, index: usize) -> Index {
         self.published.read().carts.index(index)
     }
 
-    /// The carts with ids after `after`, up to and including `last`.
-    pub fn between(&self, after: &[u8], last: Option<&[u8]>) -> Vec<PackedCart> {
+    /// The first carts with ids after `after`. It takes each one for which there `is_room`.
+    pub fn after(&self, after: &[u8], mut is_room: impl FnMut(&PackedCart) -> bool) -> Vec<PackedCart> {
         let by_id = self.published.read().carts.by_id.clone();
-        let is_inside = |cart: &&PackedCart| last.is_none_or(|last| cart.id() <= last);
-        by_id.after(after).take_while(is_inside).cloned().collect()
+        by_id.after(after).take_while(|cart| is_room(cart)).cloned().collect()
     }
 
     pub fn freshness(&self) -> Option<Freshness> {
@@ -106,6 +112,15 @@ impl Cache {
             bytes: published.carts.bytes() + published.template_bytes.get(),
             newest_event: Some(published.newest_event).filter(|&time| time > Time(0)),
         }
+    }
+
+    /// While clients hold more than this, none should be given a large view to keep.
+    pub fn held_budget(&self) -> usize {
+        MIN_HELD_BUDGET.max(self.summary().bytes / 2)
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        held_bytes() > self.held_budget()
     }
 
     /// Changes whenever the freshness may have.

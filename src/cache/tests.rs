@@ -1,122 +1,17 @@
 //! The cache as a whole, with time as an argument.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use futures_util::FutureExt;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::bench::{Bench, Client, WINDOW, body, list, question, subject};
 use super::*;
-use crate::event::{Change, Changes, Entry, Removal, Rules};
-use crate::holes::Holes;
-use crate::model::{self, Mirror, SETTINGS, WAREHOUSES, cart_at, decoder, seconds, stored, with};
+use crate::event::{Change, Entry, Removal};
+use crate::model::{self, SETTINGS, WAREHOUSES, cart_at, decoder, seconds, stored, with};
 use crate::time::Time;
-use crate::wire::Names;
-
-const WINDOW: Duration = seconds(604);
-const ANSWER_BYTES: usize = 8 << 20;
-
-/// A cache with its answers and a clock.
-struct Bench {
-    rules: Arc<Rules>,
-    writer: Writer,
-    answers: Answers,
-    now: Time,
-}
-
-impl Bench {
-    fn new(settings: &str) -> Self {
-        let rules = Arc::new(decoder(settings).rules().clone());
-        let names = Arc::new(Names::new(&rules, "carts"));
-        Self {
-            writer: Writer::new(rules.clone(), names.clone(), WINDOW),
-            answers: Answers::new(names, ANSWER_BYTES),
-            rules,
-            now: Time::from_millis(Time::system().millis()),
-        }
-    }
-
-    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
-        let changes = Changes {
-            newest_event: self.now,
-            carts: changes.into_iter().collect(),
-        };
-        self.writer.apply(&changes, self.now);
-    }
-
-    fn upsert(&mut self, carts: impl IntoIterator<Item = String>) {
-        self.apply(carts.into_iter().map(|json| Change::Upsert(stored(&json))));
-    }
-
-    fn cart(&self, id: impl ToString, version: i64, warehouse: &str) -> String {
-        cart_at(&id.to_string(), version, warehouse, self.now)
-    }
-
-    /// About 1 MB of carts in `w1`.
-    fn fill(&mut self) {
-        let note = format!(r#""note":"{}""#, "x".repeat(400));
-        let carts: Vec<_> = (0..2000).map(|id| with(self.cart(id, 1, "w1"), &note)).collect();
-        self.upsert(carts);
-    }
-
-    fn cutoff(&self, question: &Question) -> Time {
-        self.writer.cache().cutoff(self.now, question.within)
-    }
-
-    fn scope(&self, question: &Question) -> Scope {
-        self.writer.cache().scope(&question.subject).content
-    }
-
-    fn find(&self, question: &Question) -> Option<Arc<Answer>> {
-        self.answers
-            .find(question, &self.scope(question), self.cutoff(question))
-    }
-
-    fn answer(&self, question: &Question) -> Arc<Answer> {
-        let render = || {
-            self.answers
-                .render(question, &self.scope(question), self.cutoff(question))
-        };
-        self.find(question).unwrap_or_else(render)
-    }
-
-    fn ask(&self, question: &Question) -> String {
-        text(&self.answer(question).plain)
-    }
-}
-
-fn text(body: &Body) -> String {
-    String::from_utf8(body.parts().concat()).unwrap()
-}
-
-fn subject(index: usize, key: Option<&str>) -> Subject {
-    let key = key.map(str::to_owned);
-    Subject { index, key }
-}
-
-fn question(form: Form, index: usize, key: Option<&str>, within: Option<Duration>) -> Question {
-    let subject = subject(index, key);
-    Question { form, subject, within }
-}
-
-fn list(key: &str) -> Question {
-    question(Form::List, 0, Some(key), None)
-}
-
-fn drain(watch: &mut Watch, mirror: &mut Mirror) {
-    let mut bytes: Vec<u8> = watch.opening.by_ref().flatten().collect();
-    while let Some(Some(events)) = watch.changes.next().now_or_never() {
-        bytes.extend(events);
-    }
-    for event in str::from_utf8(&bytes).unwrap().split_terminator("\n\n") {
-        let (name, data) = event.split_once("\ndata: ").unwrap();
-        mirror.apply(&name["event: ".len()..], serde_json::from_str(data).unwrap());
-    }
-}
 
 /// What `/count` should say, worked out from the text of `/get`. The model's totals have up to three decimals.
 fn count_of(warehouse: &str, listing: &str) -> (usize, String) {
@@ -175,32 +70,71 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
 
             // Last, so that the reads above meet carts that have left the window and are still held.
             let key = rng.choice([None, Some("w0"), Some("w1")]).unwrap();
-            watches.push((
-                key,
-                bench.writer.watch(&subject(index, key), now).content,
-                Mirror::default(),
-            ));
-            for (key, watch, mirror) in &mut watches {
-                drain(watch, mirror);
+            watches.push((key, Client::new(&mut bench, &subject(index, key))));
+            bench.writer.tidy();
+            for (key, client) in &mut watches {
+                // Some fall behind, by any number of changes and in the middle of anything.
+                if rng.bool() && done < history.len() {
+                    client.read(rng.usize(..3));
+                    continue;
+                }
+                client.catch_up();
                 let carts = active(WINDOW).filter(|cart| key.is_none_or(|key| key == cart.warehouse));
                 let wanted: Vec<Value> = carts.map(|cart| serde_json::from_str(&cart.json).unwrap()).collect();
-                assert!(mirror.carts.values().eq(&wanted), "seed {seed}");
+                assert!(client.mirror.carts.values().eq(&wanted), "seed {seed}");
             }
         }
 
-        let mut loader = Loader::new(bench.rules.clone());
-        for cart in entries.values().rev().filter_map(|entry| entry.served().ok()) {
-            loader.add(cart);
-        }
-        let mut loaded = Bench::new(SETTINGS);
-        loaded.now = bench.now;
-        loaded.writer.replace(loader.finish(), None, Holes::default());
-        for (form, key) in [(Form::Count, None), (Form::List, Some("w0"))] {
-            let question = question(form, index, key, None);
-            assert!(loaded.ask(&question) == bench.ask(&question), "seed {seed}");
-            assert_eq!(loaded.answer(&question).etag, bench.answer(&question).etag);
+        // A load into an empty cache, and one beside a cache of other carts.
+        for is_reload in [false, true] {
+            let mut loaded = Bench::new(SETTINGS);
+            loaded.now = bench.now;
+            let served = || entries.values().rev().filter_map(|entry| entry.served().ok());
+            if is_reload {
+                loaded.upsert((0..60).map(|id| cart_at(&format!("c{id}"), 1, WAREHOUSES[id % 2], bench.now)));
+                loaded.apply(served().step_by(2).cloned().map(Change::Upsert));
+            }
+            loaded.load(served());
+            for (form, key) in [(Form::Count, None), (Form::List, Some("w0"))] {
+                let question = question(form, index, key, None);
+                assert!(loaded.ask(&question) == bench.ask(&question), "seed {seed}");
+                assert_eq!(loaded.answer(&question).etag, bench.answer(&question).etag);
+            }
         }
     }
+}
+
+#[test]
+fn a_group_is_right_at_every_size_as_it_grows_and_shrinks() {
+    let mut bench = Bench::new("events.sum = ['total']");
+    let mut carts = BTreeMap::new();
+    for step in 0..80 {
+        let id = format!("c{}", step * 7 % 40);
+        if step < 40 {
+            let cart = with(bench.cart(&id, 1, "w1"), &format!(r#""total":{step}.5"#));
+            bench.upsert([cart.clone()]);
+            carts.insert(id, cart);
+        } else {
+            bench.apply([Change::Remove(id.clone(), Removal::Deleted)]);
+            carts.remove(&id);
+        }
+        let listing = bench.ask(&list("w1"));
+        assert!(listing.ends_with(&format!("[{}]}}", Vec::from_iter(carts.values().cloned()).join(","))));
+        let count = bench.ask(&question(Form::Count, 0, Some("w1"), None));
+        assert_eq!(count, count_of("w1", &listing).1);
+    }
+    assert_eq!(bench.writer.cache().summary().bytes, 0);
+}
+
+#[test]
+fn a_reload_shares_the_carts_that_have_not_changed() {
+    let mut bench = Bench::new("");
+    bench.upsert(["same", "changed"].map(|id| bench.cart(id, 1, "w1")));
+    let cache = bench.writer.cache().clone();
+    let held = || ["same", "changed"].map(|id| cache.cart(id, Time(0)).content.unwrap());
+    let before = held();
+    bench.load(&[bench.cart("same", 1, "w1"), bench.cart("changed", 2, "w1")].map(|cart| stored(&cart)));
+    assert!(held()[0].is(&before[0]) && held()[1].json() != before[1].json());
 }
 
 #[test]
@@ -249,129 +183,19 @@ fn a_view_stays_as_it_was_while_the_writer_goes_on() {
     let questions = [list("w1"), question(Form::Count, 0, None, None)];
     let before = questions
         .each_ref()
-        .map(|question| (bench.scope(question), bench.ask(question)));
+        .map(|question| (bench.renderer(question), bench.ask(question)));
 
     bench.upsert((0..1000).map(|id| bench.cart(id, 2, "w2")).collect::<Vec<_>>());
     bench.apply([Change::Remove("1500".to_owned(), Removal::Deleted)]);
-    for (question, (scope, answer)) in questions.iter().zip(before) {
+    for (question, (renderer, answer)) in questions.iter().zip(before) {
         assert!(bench.ask(question) != answer);
-        assert!(text(&bench.answers.render(question, &scope, bench.cutoff(question)).plain) == answer);
+        let older = bench.answers.render(&renderer);
+        assert!(body(&older, renderer, None).concat() == answer.as_bytes());
         assert!(
             bench.find(question).is_some(),
             "the older answer has displaced the newer"
         );
     }
-}
-
-/// The bytes of `body` that are in no buffer of `earlier`.
-fn new_bytes(body: &Body, earlier: &Body) -> usize {
-    let known: HashSet<_> = earlier.parts().iter().map(|part| part.as_ptr()).collect();
-    let new = body.parts().iter().filter(|part| !known.contains(&part.as_ptr()));
-    new.map(|part| part.len()).sum()
-}
-
-#[test]
-fn a_change_to_a_large_answer_costs_a_chunk_in_plain_and_in_gzip() {
-    let mut bench = Bench::new("");
-    let rng = &mut Rng::with_seed(1);
-    for id in 0..3000 {
-        let noise: String = (0..600).map(|_| rng.alphanumeric()).collect();
-        bench.upsert([with(bench.cart(id, 1, "w1"), &format!(r#""note":"{noise}""#))]);
-        bench.upsert([bench.cart(format!("alone-{id}"), 1, &format!("{:.300}", noise))]);
-    }
-    for question in [list("w1"), question(Form::Count, 0, None, Some(seconds(60)))] {
-        let earlier = bench.answer(&question);
-        let earlier_gzip = earlier.encode(Encoding::Gzip);
-        bench.upsert([bench.cart(format!("{:?}", question.form), 1, "w1")]);
-        let answer = bench.answer(&question);
-        assert_ne!(answer.etag, earlier.etag);
-        for (body, earlier) in [
-            (&answer.plain, &earlier.plain),
-            (&answer.encode(Encoding::Gzip), &earlier_gzip),
-        ] {
-            assert!((1..body.length() / 5).contains(&new_bytes(body, earlier)));
-        }
-    }
-}
-
-#[test]
-fn an_encoded_answer_is_one_gzip_member_or_one_zstd_frame() {
-    let mut bench = Bench::new("");
-    bench.fill();
-    bench.upsert([bench.cart("small", 1, "w2")]);
-    for key in ["w1", "w2", "w3"] {
-        let answer = bench.answer(&list(key));
-        let plain = answer.plain.parts().concat();
-
-        let gzip = answer.encode(Encoding::Gzip).parts().concat();
-        let mut first_member = flate2::bufread::GzDecoder::new(&gzip[..]);
-        let mut unzipped = Vec::new();
-        first_member.read_to_end(&mut unzipped).unwrap();
-        assert!(unzipped == plain && first_member.into_inner().is_empty());
-
-        let zstd = answer.encode(Encoding::Zstd).parts().concat();
-        let first_frame = zstd::zstd_safe::get_frame_content_size(&zstd).unwrap();
-        assert_eq!(first_frame, Some(plain.len() as u64));
-        assert!(zstd::decode_all(&zstd[..]).unwrap() == plain);
-    }
-}
-
-#[test]
-fn an_answer_is_rendered_and_compressed_once_for_each_state_of_its_group() {
-    let mut bench = Bench::new("");
-    bench.upsert([bench.cart("c1", 1, "w1")]);
-    bench.answer(&list("w1")).encode(Encoding::Zstd);
-    bench.upsert([bench.cart("c2", 1, "w2")]);
-    assert!(bench.find(&list("w1")).unwrap().encoded(Encoding::Zstd).is_some());
-    bench.upsert([bench.cart("c1", 2, "w1")]);
-    assert!(bench.find(&list("w1")).is_none());
-}
-
-#[test]
-fn an_etag_depends_on_the_body_and_not_on_the_carts_that_it_leaves_out() {
-    let mut bench = Bench::new("");
-    bench.fill();
-    let recent = question(Form::List, 0, Some("w1"), Some(seconds(60)));
-    let earlier = bench.answer(&recent);
-    let old = bench.now - seconds(100);
-    bench.upsert((0..2000).map(|id| cart_at(&format!("{id}-old"), 1, "w1", old)));
-    let answer = bench.answer(&recent);
-    assert_ne!(answer.plain.parts().len(), earlier.plain.parts().len());
-    assert!(text(&answer.plain) == text(&earlier.plain) && answer.etag == earlier.etag);
-}
-
-#[test]
-fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
-    let mut bench = Bench::new("");
-    bench.fill();
-    let within = |span| question(Form::List, 0, Some("w1"), Some(seconds(span)));
-    for span in 101..130 {
-        bench.answer(&within(span));
-        assert_eq!(bench.find(&within(100)).is_some(), span > 101);
-        bench.answer(&within(100));
-        assert!(bench.answers.bytes() <= ANSWER_BYTES);
-    }
-    assert!(bench.find(&within(129)).is_some() && bench.find(&within(101)).is_none());
-}
-
-#[test]
-fn the_last_answer_past_the_bound_is_kept_beside_the_others_and_pushes_out_none() {
-    let mut bench = Bench::new("");
-    let note = format!(r#""note":"{}""#, "x".repeat(3 << 20));
-    bench.upsert([0, 1, 2].map(|id| with(bench.cart(id, 1, "large"), &note)));
-    bench.upsert([bench.cart("c1", 1, "small")]);
-    let questions = [
-        list("small"),
-        list("large"),
-        question(Form::List, 0, Some("large"), Some(WINDOW)),
-    ];
-    for question in &questions {
-        bench.answer(question);
-    }
-    assert_eq!(
-        questions.map(|question| bench.find(&question).is_some()),
-        [true, false, true]
-    );
 }
 
 #[test]
@@ -393,8 +217,6 @@ fn a_list_is_right_after_a_reload_and_after_the_clock_steps_back() {
     assert_eq!(bench.ask(&recent), body(&[&a, &b, &c]));
 
     let restored = bench.cart("d", 1, "w1");
-    let mut loader = Loader::new(bench.rules.clone());
-    loader.add(&stored(&restored));
-    bench.writer.replace(loader.finish(), None, Holes::default());
+    bench.load([&stored(&restored)]);
     assert_eq!(bench.ask(&recent), body(&[&restored]));
 }

@@ -2,9 +2,8 @@
 //!
 //! They lie in *pages*, each with its own sums. A count adds up the pages after the cutoff, and part of one more.
 
-use std::sync::Arc;
-
 use super::cutoffs::Cutoffs;
+use super::held::{Shared, Weigh};
 use super::sorted::grow;
 use crate::event::Decimal;
 use crate::time::Time;
@@ -73,6 +72,16 @@ impl Totals {
             cutoffs: Cutoffs::ANY,
         }
     }
+
+    /// Counts one cart, if `cutoff` admits it.
+    pub fn add(&mut self, cutoff: Time, time: Time, addends: impl Iterator<Item = Option<Decimal>>) {
+        if self.cutoffs.admit(cutoff, time) {
+            self.count += 1;
+            for (total, number) in self.sums.iter_mut().zip(addends) {
+                total.add(number.map_or(Sum::default(), |number| Sum::new(number.units, number.scale)));
+            }
+        }
+    }
 }
 
 /// At least one mark, in order.
@@ -83,6 +92,12 @@ struct Page {
     addends: Vec<Addend>,
     /// One for each field.
     sums: Box<[Sum]>,
+}
+
+impl Weigh for Page {
+    fn own_bytes(&self) -> usize {
+        self.times.own_bytes() + self.addends.own_bytes() + size_of_val(&*self.sums)
+    }
 }
 
 impl Page {
@@ -177,13 +192,22 @@ impl Page {
 /// Its copies share their pages until one of them changes a page.
 #[derive(Clone)]
 pub struct Timeline {
-    pages: Vec<Arc<Page>>,
+    pages: Vec<Shared<Page>>,
+}
+
+impl Weigh for Timeline {
+    fn own_bytes(&self) -> usize {
+        self.pages.own_bytes()
+    }
 }
 
 impl Timeline {
-    /// The memory for one mark.
-    pub fn mark_bytes(fields: usize) -> usize {
-        size_of::<Time>() + fields * size_of::<Addend>()
+    /// An estimate of the memory that it takes, given how many marks it has.
+    pub fn bytes(&self, marks: usize) -> usize {
+        const PAGE_OVERHEAD_BYTES: usize = 128;
+        let fields = self.pages.first().map_or(0, |page| page.fields());
+        let marks = marks * (size_of::<Time>() + fields * size_of::<Addend>());
+        marks + marks / 8 + self.pages.len() * (PAGE_OVERHEAD_BYTES + fields * size_of::<Sum>())
     }
 
     pub fn new(mut marks: Vec<Mark>) -> Self {
@@ -191,7 +215,7 @@ impl Timeline {
         let page = |marks: &[Mark]| {
             let times = marks.iter().map(|mark| mark.time).collect();
             let addends: Vec<&[Addend]> = marks.iter().map(|mark| &mark.addends[..]).collect();
-            Arc::new(Page::new(times, addends.concat()))
+            Shared::new(Page::new(times, addends.concat()))
         };
         Self {
             pages: marks.chunks(MAX_PAGE).map(page).collect(),
@@ -210,11 +234,11 @@ impl Timeline {
             return;
         }
         let number = self.page_for(&mark);
-        let page = Arc::make_mut(&mut self.pages[number]);
+        let page = self.pages[number].make_mut();
         page.insert(&mark);
         if page.len() > MAX_PAGE {
             let later = page.split();
-            self.pages.insert(number + 1, Arc::new(later));
+            self.pages.insert(number + 1, Shared::new(later));
         }
     }
 
@@ -222,10 +246,10 @@ impl Timeline {
     pub fn remove(&mut self, mark: &Mark) {
         let number = self.page_for(mark);
         if self.pages[number].len() == 1 {
-            self.pages.remove(number);
+            self.pages.remove(number).retire();
             return;
         }
-        Arc::make_mut(&mut self.pages[number]).remove(mark);
+        self.pages[number].make_mut().remove(mark);
         self.join_if_small(number);
         self.join_if_small(number.saturating_sub(1));
     }
@@ -235,8 +259,9 @@ impl Timeline {
         if let [page, next, ..] = &self.pages[number..]
             && page.len() + next.len() <= JOINED_PAGE
         {
-            self.pages[number] = Arc::new(page.joined(next));
-            self.pages.remove(number + 1);
+            page.retire();
+            self.pages[number] = Shared::new(page.joined(next));
+            self.pages.remove(number + 1).retire();
         }
     }
 
@@ -288,12 +313,7 @@ mod tests {
     fn by_walking(carts: &[Plain], cutoff: Time, fields: usize) -> Totals {
         let mut totals = Totals::zero(fields);
         for (time, numbers) in carts {
-            if totals.cutoffs.admit(cutoff, *time) {
-                totals.count += 1;
-                for (total, number) in totals.sums.iter_mut().zip(numbers) {
-                    total.add(number.map_or(Sum::default(), |number| Sum::new(number.units, number.scale)));
-                }
-            }
+            totals.add(cutoff, *time, numbers.iter().copied());
         }
         totals
     }

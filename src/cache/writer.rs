@@ -8,15 +8,16 @@ use tokio::sync::watch;
 
 use super::carts::{Carts, Delta};
 use super::freshness::Freshness;
-use super::group::Subject;
-use super::loader::{Loaded, Loader};
+use super::held::{Retired, held_bytes};
+use super::loader::Loaded;
 use super::packed::{PackedCart, Packer};
 use super::reader::{Cache, Published, View};
+use super::scope::Subject;
 use super::watch::{Watch, Watchers};
 use crate::event::{Change, Changes, Rules};
 use crate::holes::Holes;
 use crate::time::Time;
-use crate::wire::{Names, Reason};
+use crate::wire::{End, Names, Reason};
 
 /// The most changes that are made while readers wait for the lock.
 const CHANGES_IN_A_STEP: usize = 64;
@@ -32,22 +33,21 @@ pub struct Writer {
     cache: Cache,
     packer: Packer,
     watchers: Watchers,
+    retired: Retired,
     refreshed: watch::Sender<()>,
 }
 
 impl Writer {
     /// Makes an empty cache.
     pub fn new(rules: Arc<Rules>, names: Arc<Names>, window: Duration) -> Self {
-        let Loaded {
-            packer,
-            carts,
-            newest_event,
-        } = Loader::new(rules).finish();
+        let carts = Carts::empty(&rules);
+        let packer = Packer::new(rules);
         let published = Published {
             carts,
+            is_torn: false,
             freshness: None,
             holes: Holes::default(),
-            newest_event,
+            newest_event: Time(0),
             template_bytes: packer.template_bytes.clone(),
         };
         let refreshed = watch::Sender::new(());
@@ -60,6 +60,7 @@ impl Writer {
             cache,
             packer,
             watchers: Watchers::new(names),
+            retired: Retired::default(),
             refreshed,
         }
     }
@@ -113,11 +114,16 @@ impl Writer {
         let mut published = self.cache.published.write();
         // If `make` panics halfway, the cache is left vouching for nothing.
         let freshness = published.freshness.take();
+        let was_torn = std::mem::replace(&mut published.is_torn, true);
         let deltas = make(&mut published.carts);
+        published.is_torn = was_torn;
         published.freshness = freshness;
         // Readers that wait go first, or a long run of steps would keep them out.
         RwLockWriteGuard::unlock_fair(published);
         self.watchers.tell(&deltas);
+        for old in deltas.into_iter().filter_map(|delta| delta.old) {
+            self.retired.add(old);
+        }
     }
 
     /// Call it once the changes that `freshness` covers are applied. The cache never gets staler by it.
@@ -136,14 +142,13 @@ impl Writer {
 
     /// Swaps in a full load. Watchers start again, since it may hold older versions than they saw.
     pub fn replace(&mut self, loaded: Loaded, freshness: Option<Freshness>, holes: Holes) {
-        self.end_watches();
-        self.packer = loaded.packer;
+        self.end_watches(End::Reloaded);
         let mut published = self.cache.published.write();
         let old_carts = std::mem::replace(&mut published.carts, loaded.carts);
+        published.is_torn = false;
         published.freshness = freshness;
         published.holes = holes;
         published.newest_event = published.newest_event.max(loaded.newest_event);
-        published.template_bytes = self.packer.template_bytes.clone();
         drop(published);
         self.refreshed.send_replace(());
         // Last, because freeing them takes a while.
@@ -165,12 +170,19 @@ impl Writer {
         }
     }
 
-    pub fn end_watches(&mut self) {
-        self.watchers.end_all();
+    pub fn end_watches(&mut self, reason: End) {
+        self.watchers.end_all(reason);
     }
 
-    /// Forgets the watches whose client has gone, and returns how many are left.
-    pub fn prune_watches(&mut self) -> usize {
-        self.watchers.prune()
+    /// Frees what no client needs any more, and returns how many watchers are left.
+    pub fn tidy(&mut self) -> usize {
+        // No one watcher can hold this much, however slow it is.
+        let last_resort = self.cache.held_budget() + 2 * self.cache.summary().bytes;
+        if held_bytes() > last_resort {
+            self.watchers.end_slowest();
+        }
+        let watchers = self.watchers.tidy();
+        self.retired.sweep();
+        watchers
     }
 }

@@ -1,12 +1,12 @@
 //! What a request's headers say about the form of its answer.
 
 use actix_web::HttpRequest;
-use actix_web::http::header::{self, AcceptEncoding, ContentEncoding, Header, Preference};
+use actix_web::http::header::{self, AcceptEncoding, ContentEncoding, Header, HeaderName, HeaderValue, Preference};
 
 use crate::cache::Encoding;
 
 /// Past this size, gzip goes before zstd if the client does not mind: only gzip's chunks can be used again.
-const LARGE_BYTES: usize = 1 << 20;
+const GZIP_FIRST_BYTES: usize = 1 << 20;
 
 pub(super) fn has_already(request: &HttpRequest, etag: &[u8]) -> bool {
     let lists = request.headers().get_all(header::IF_NONE_MATCH);
@@ -32,11 +32,20 @@ pub(super) fn encoding(request: &HttpRequest, length: usize) -> Option<Encoding>
     match chosen {
         header::Encoding::Known(ContentEncoding::Gzip) => Some(Encoding::Gzip),
         header::Encoding::Known(ContentEncoding::Zstd) => {
-            let prefers_gzip = length > LARGE_BYTES && quality(&gzip) >= quality(&zstd);
+            let prefers_gzip = length > GZIP_FIRST_BYTES && quality(&gzip) >= quality(&zstd);
             Some(if prefers_gzip { Encoding::Gzip } else { Encoding::Zstd })
         }
         _ => None,
     }
+}
+
+/// A stream is gzip unless the client would rather have zstd, of which it would get many frames.
+pub(super) fn stream_encoding(request: &HttpRequest) -> Option<Encoding> {
+    encoding(request, usize::MAX)
+}
+
+pub(super) fn vary() -> (HeaderName, HeaderValue) {
+    (header::VARY, const { HeaderValue::from_static("accept-encoding") })
 }
 
 pub(super) fn content_encoding(encoding: Encoding) -> ContentEncoding {
@@ -58,10 +67,10 @@ mod tests {
             let request = TestRequest::default().insert_header((header::ACCEPT_ENCODING, offer));
             encoding(&request.to_http_request(), length)
         };
-        assert_eq!(chosen("gzip, br, zstd", LARGE_BYTES), Some(Encoding::Zstd));
-        assert_eq!(chosen("gzip, br, zstd", LARGE_BYTES + 1), Some(Encoding::Gzip));
-        assert_eq!(chosen("gzip;q=0.9, zstd", LARGE_BYTES + 1), Some(Encoding::Zstd));
-        assert_eq!(chosen("zstd", LARGE_BYTES + 1), Some(Encoding::Zstd));
-        assert_eq!(chosen("br", LARGE_BYTES + 1), None);
+        assert_eq!(chosen("gzip, br, zstd", GZIP_FIRST_BYTES), Some(Encoding::Zstd));
+        assert_eq!(chosen("gzip, br, zstd", GZIP_FIRST_BYTES + 1), Some(Encoding::Gzip));
+        assert_eq!(chosen("gzip;q=0.9, zstd", GZIP_FIRST_BYTES + 1), Some(Encoding::Zstd));
+        assert_eq!(chosen("zstd", GZIP_FIRST_BYTES + 1), Some(Encoding::Zstd));
+        assert_eq!(chosen("br", GZIP_FIRST_BYTES + 1), None);
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::endpoint::Request;
 use super::gate::{Demand, Gate};
 use super::problem::Problem;
+use super::sending::Sending;
 use crate::cache::{Answers, Cache};
 use crate::diagnosis::Readiness;
 use crate::holes::Cause;
@@ -25,6 +26,7 @@ pub struct Probes {
     // These are only measured.
     pub cache: Cache,
     pub answers: Arc<Answers>,
+    pub sending: Sending,
     pub database: Database,
     pub started: Instant,
 }
@@ -92,6 +94,7 @@ impl Probes {
         gauges.cache_entries.set(summary.carts as i64);
         gauges.cache_bytes.set(summary.bytes as i64);
         gauges.answer_cache_bytes.set(self.answers.bytes() as i64);
+        gauges.held_bytes.set(self.sending.bytes() as i64);
 
         let pool = self.database.pool_status();
         let busy = pool.size.saturating_sub(pool.available);

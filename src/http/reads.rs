@@ -7,27 +7,23 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use bytes::Bytes;
-use futures_util::stream;
+use tokio::time::timeout;
 
 use super::endpoint::Request;
-use super::gate::{AS_OF, Demand, Gate, INCOMPLETE, Pass};
+use super::gate::{AS_OF, Demand, Gate, INCOMPLETE, MAX_WAIT, Pass};
 use super::negotiate;
-use super::paced::paced;
 use super::problem::Problem;
-use crate::cache::{Answer, Answers, Body, Cache, Encoding, Form, Question, Scope};
+use super::sending::{LIGHT_BYTES, Sending, overloaded, sliced};
+use crate::cache::{Answer, Answers, Cache, Encoding, Form, LARGE_BYTES, Question, Renderer, Scope};
 use crate::metrics;
-use crate::runtime::Offload;
 use crate::time::Time;
-
-/// A longer body is compressed, and a longer cart unpacked, on another thread.
-const LIGHT_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub struct Reads {
     pub gate: Gate,
     pub cache: Cache,
     pub answers: Arc<Answers>,
-    pub offload: Offload,
+    pub sending: Sending,
     pub metrics: metrics::Reads,
 }
 
@@ -36,6 +32,31 @@ struct Seen {
     scope: Scope,
     cutoff: Time,
     pass: Pass,
+}
+
+/// What a client wants of an answer.
+#[derive(Clone, Copy)]
+enum Wanted {
+    /// It has it already.
+    Nothing,
+    Body(Option<Encoding>),
+}
+
+impl Wanted {
+    fn of(answer: &Answer, request: &HttpRequest) -> Self {
+        match negotiate::has_already(request, &answer.etag) {
+            true => Self::Nothing,
+            false => Self::Body(negotiate::encoding(request, answer.length)),
+        }
+    }
+
+    /// The encoding that has yet to be made, if any.
+    fn lacking_in(self, answer: &Answer) -> Option<Encoding> {
+        match self {
+            Self::Body(Some(encoding)) if !answer.is_encoded(encoding) => Some(encoding),
+            _ => None,
+        }
+    }
 }
 
 impl Reads {
@@ -63,9 +84,27 @@ impl Reads {
         let Some(cart) = view.content else {
             return Err(pass.label(Problem::new(StatusCode::NOT_FOUND, "nothing active has that id")));
         };
-        let is_heavy = cart.json_len() > LIGHT_BYTES;
-        let answer = self.offload.run_if(is_heavy, move || Answer::of_cart(&cart)).await?;
-        self.respond(&http, None, Arc::new(answer), pass).await
+
+        let length = cart.json_len();
+        let mut room = None;
+        if length > LARGE_BYTES {
+            let waiting = timeout(MAX_WAIT, self.sending.room_for(length));
+            room = Some(waiting.await.map_err(|_| overloaded())?);
+        }
+        let encoding = negotiate::encoding(&http, length);
+        let render = move || {
+            let answer = Answer::of_cart(&cart);
+            let body = answer.in_one(encoding).expect("a cart is one buffer");
+            (answer, body)
+        };
+        let (answer, body) = self.sending.offload.run_if(length > LIGHT_BYTES, render).await?;
+        let wanted = Wanted::of(&answer, &http);
+        let mut response = head(&answer, wanted, pass)?;
+        Ok(match (wanted, room) {
+            (Wanted::Nothing, _) => response.finish(),
+            (Wanted::Body(_), Some(room)) => response.body(room.fill(body)),
+            (Wanted::Body(_), None) => response.body(body),
+        })
     }
 
     async fn ask(&self, form: Form, request: Request) -> Result<HttpResponse, Problem> {
@@ -76,8 +115,11 @@ impl Reads {
             within: params.within,
         };
         self.gate.wait(params.demand).await;
-        let (answer, pass) = self.answer(&question, params.demand).await?;
-        self.respond(&http, Some(question), answer, pass).await
+        match self.answer_at_once(&http, &question, params.demand)? {
+            Some(response) => Ok(response),
+            // Boxed, or every request would carry the space that this takes.
+            None => Box::pin(self.answer_on_thread(&http, &question, params.demand)).await,
+        }
     }
 
     fn look(&self, question: &Question, demand: Demand) -> Result<Seen, Problem> {
@@ -91,88 +133,118 @@ impl Reads {
         })
     }
 
-    async fn answer(&self, question: &Question, demand: Demand) -> Result<(Arc<Answer>, Pass), Problem> {
-        let seen = self.look(question, demand)?;
-        if let Some(answer) = self.answers.find(question, &seen.scope, seen.cutoff) {
-            self.metrics.hits.inc();
-            return Ok((answer, seen.pass));
-        }
-        self.metrics.misses.inc();
-        if !question.is_heavy(&seen.scope) {
-            return Ok((self.answers.render(question, &seen.scope, seen.cutoff), seen.pass));
-        }
-
-        // Requests that wait for a thread hold no view, and those that get one in a row share an answer.
-        drop(seen);
-        let thread = self.offload.reserve().await?;
-        let Seen { scope, cutoff, pass } = self.look(question, demand)?;
-        if let Some(answer) = self.answers.find(question, &scope, cutoff) {
-            return Ok((answer, pass));
-        }
-        let answers = self.answers.clone();
-        let question = question.clone();
-        let answer = thread.run(move || answers.render(&question, &scope, cutoff)).await?;
-        Ok((answer, pass))
+    fn renderer(&self, question: &Question, seen: &Seen) -> Arc<Renderer> {
+        self.answers.renderer(question.clone(), seen.scope.clone(), seen.cutoff)
     }
 
-    /// `question` is the answer's place among those that are kept, if it has one.
-    async fn respond(
+    /// `None` if that would keep the thread from its other clients.
+    fn answer_at_once(
         &self,
         request: &HttpRequest,
-        question: Option<Question>,
-        answer: Arc<Answer>,
-        pass: Pass,
-    ) -> Result<HttpResponse, Problem> {
-        let value = |text: Bytes| HeaderValue::from_maybe_shared(text).map_err(Problem::internal);
-        let mut response = HttpResponse::Ok();
-        response
-            .insert_header((AS_OF, value(pass.freshness.text)?))
-            .insert_header((header::ETAG, value(answer.etag.clone())?))
-            .insert_header((header::CACHE_CONTROL, const { HeaderValue::from_static("no-cache") }))
-            .insert_header((header::VARY, const { HeaderValue::from_static("accept-encoding") }));
-        if let Some(causes) = pass.incomplete {
-            response.insert_header((INCOMPLETE, causes));
-        }
-        if negotiate::has_already(request, &answer.etag) {
-            return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
-        }
-        response.insert_header((
-            header::CONTENT_TYPE,
-            const { HeaderValue::from_static("application/json") },
-        ));
-        let Some(encoding) = negotiate::encoding(request, answer.plain.length()) else {
-            return Ok(send(response, &answer.plain));
+        question: &Question,
+        demand: Demand,
+    ) -> Result<Option<HttpResponse>, Problem> {
+        let seen = self.look(question, demand)?;
+        let answer = if let Some(answer) = self.answers.find(question, &seen.scope, seen.cutoff) {
+            self.metrics.hits.inc();
+            answer
+        } else {
+            self.metrics.misses.inc();
+            if question.is_heavy(&seen.scope) {
+                return Ok(None);
+            }
+            self.answers.render(&self.renderer(question, &seen))
         };
-        response.insert_header(negotiate::content_encoding(encoding));
-        let body = self.encoded(question, answer, encoding).await?;
-        Ok(send(response, &body))
+        let wanted = self.admit(&answer, request)?;
+        if let Some(encoding) = wanted.lacking_in(&answer) {
+            if answer.length > LIGHT_BYTES {
+                return Ok(None);
+            }
+            self.answers.encode(&self.renderer(question, &seen), &answer, encoding);
+        }
+        self.respond(question, seen, &answer, wanted).map(Some)
     }
 
-    async fn encoded(
+    /// Requests that wait for a thread hold no view and no answer, and those that get one in a row share both.
+    async fn answer_on_thread(
         &self,
-        question: Option<Question>,
-        answer: Arc<Answer>,
-        encoding: Encoding,
-    ) -> Result<Body, Problem> {
-        if let Some(body) = answer.encoded(encoding) {
-            return Ok(body);
-        }
-        let is_heavy = answer.plain.length() > LIGHT_BYTES;
-        let answers = self.answers.clone();
-        let encode = move || match question {
-            Some(question) => answers.encode(&question, &answer, encoding),
-            None => answer.encode(encoding),
+        request: &HttpRequest,
+        question: &Question,
+        demand: Demand,
+    ) -> Result<HttpResponse, Problem> {
+        let thread = self.sending.offload.reserve().await?;
+        let seen = self.look(question, demand)?;
+        let tools = || (self.answers.clone(), self.renderer(question, &seen));
+        let answer = match self.answers.find(question, &seen.scope, seen.cutoff) {
+            Some(answer) => answer,
+            None => {
+                let (answers, renderer) = tools();
+                thread.run(move || answers.render(&renderer)).await?
+            }
         };
-        Ok(self.offload.run_if(is_heavy, encode).await?)
+        let wanted = self.admit(&answer, request)?;
+        if let Some(encoding) = wanted.lacking_in(&answer) {
+            let (answers, renderer) = tools();
+            let answer = answer.clone();
+            thread.run(move || answers.encode(&renderer, &answer, encoding)).await?;
+        }
+        self.respond(question, seen, &answer, wanted)
+    }
+
+    /// Only a large body is ever refused.
+    fn admit(&self, answer: &Answer, request: &HttpRequest) -> Result<Wanted, Problem> {
+        let wanted = Wanted::of(answer, request);
+        if matches!(wanted, Wanted::Body(_)) && answer.length > LARGE_BYTES {
+            self.sending.admit()?;
+        }
+        Ok(wanted)
+    }
+
+    /// The answer must have the wanted encoding.
+    fn respond(
+        &self,
+        question: &Question,
+        seen: Seen,
+        answer: &Answer,
+        wanted: Wanted,
+    ) -> Result<HttpResponse, Problem> {
+        let mut response = head(answer, wanted, seen.pass)?;
+        let Wanted::Body(encoding) = wanted else {
+            return Ok(response.finish());
+        };
+        if let Some(body) = answer.in_one(encoding) {
+            return Ok(response.body(body));
+        }
+        let renderer = self.answers.renderer(question.clone(), seen.scope, seen.cutoff);
+        let pieces = self.sending.answer(answer.pieces(encoding, renderer));
+        Ok(match encoding {
+            None => response.body(SizedStream::new(answer.length as u64, pieces)),
+            Some(_) => response.streaming(sliced(pieces)),
+        })
     }
 }
 
-fn send(mut response: HttpResponseBuilder, body: &Body) -> HttpResponse {
-    if let Some(whole) = body.as_one() {
-        return response.body(whole.clone());
+fn head(answer: &Answer, wanted: Wanted, pass: Pass) -> Result<HttpResponseBuilder, Problem> {
+    let value = |text: Bytes| HeaderValue::from_maybe_shared(text).map_err(Problem::internal);
+    let mut response = HttpResponse::Ok();
+    response
+        .insert_header((AS_OF, value(pass.freshness.text)?))
+        .insert_header((header::ETAG, value(answer.etag.clone())?))
+        .insert_header((header::CACHE_CONTROL, const { HeaderValue::from_static("no-cache") }))
+        .insert_header(negotiate::vary());
+    if let Some(causes) = pass.incomplete {
+        response.insert_header((INCOMPLETE, causes));
     }
-    let length = body.length() as u64;
-    let body = body.clone();
-    let parts = (0..body.parts().len()).map(move |nth| body.parts()[nth].clone());
-    response.body(SizedStream::new(length, paced(stream::iter(parts))))
+    let Wanted::Body(encoding) = wanted else {
+        response.status(StatusCode::NOT_MODIFIED);
+        return Ok(response);
+    };
+    response.insert_header((
+        header::CONTENT_TYPE,
+        const { HeaderValue::from_static("application/json") },
+    ));
+    if let Some(encoding) = encoding {
+        response.insert_header(negotiate::content_encoding(encoding));
+    }
+    Ok(response)
 }

@@ -25,6 +25,10 @@ use crate::runtime::hand_in_freed_memory;
 /// Longer than the idle time of common load balancers (Google's is 600 s), so that they close first.
 /// It is also how long a connection may wait for its first request, since they open some ahead of need.
 const KEEP_ALIVE: Duration = Duration::from_secs(620);
+/// For the whole pod. Further ones wait to be accepted.
+const MAX_CONNECTIONS: usize = 20_000;
+/// No more of a body is copied into a connection's buffer while that has this much.
+const WRITE_BUFFER_BYTES: usize = 2 << 10;
 /// How long requests may go on once the server is told to stop.
 const SHUTDOWN_SECONDS: u64 = 3;
 
@@ -41,7 +45,7 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn serve(self, listener: TcpListener) -> std::io::Result<Server> {
+    pub fn serve(self, listener: TcpListener, threads: usize) -> std::io::Result<Server> {
         let app = move || {
             actix::spawn(hand_in_freed_memory());
             let mut app = App::new();
@@ -55,6 +59,9 @@ impl Api {
             app.default_service(self.endpoint(None).refuse(unknown))
         };
         let server = HttpServer::new(app)
+            .workers(threads)
+            .max_connections(MAX_CONNECTIONS / threads)
+            .h1_write_buffer_size(WRITE_BUFFER_BYTES)
             .keep_alive(KEEP_ALIVE)
             .client_request_timeout(KEEP_ALIVE)
             .tcp_nodelay(true)

@@ -8,12 +8,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::endpoint::Request;
 use super::gate::{AS_OF, Gate, INCOMPLETE, MAX_WAIT};
-use super::paced::paced;
+use super::negotiate;
 use super::problem::Problem;
+use super::sending::{LIGHT_BYTES, Sending, paced, sliced};
 use crate::actors::messages::OpenWatch;
-use crate::cache::Watch;
+use crate::cache::{Freshness, Piece, StreamEncoder, Watch};
 use crate::runtime::Mailbox;
-use crate::wire::{EventKind, Progress};
+use crate::time::Time;
+use crate::wire::End;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 /// A healthy pod is up to a second behind, so a tighter bound applies to the snapshot only.
@@ -22,12 +24,13 @@ const TIGHTEST_BOUND: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub struct Watches {
     pub gate: Gate,
+    pub sending: Sending,
     pub cache_writer: Mailbox<OpenWatch>,
 }
 
 impl Watches {
     pub(super) async fn open(&self, request: Request) -> Result<HttpResponse, Problem> {
-        let mut params = request.params;
+        let Request { http, mut params, .. } = request;
         self.gate.wait(params.demand).await;
         let subject = params.take_subject();
         let index = subject.index;
@@ -39,7 +42,11 @@ impl Watches {
         let holes = view.holes.met_by(Some(index), cutoff);
         let pass = self.gate.admit(view.freshness, holes, cutoff, params.demand)?;
 
-        let stream = Stream {
+        if view.content.has_large_opening() {
+            self.sending.admit()?;
+        }
+
+        let events = Events {
             gate: self.gate.clone(),
             watch: view.content,
             index,
@@ -48,51 +55,91 @@ impl Watches {
                 Some(bound) => bound.max(TIGHTEST_BOUND),
                 None => self.gate.max_staleness,
             },
-            phase: Phase::Opening,
+            sent_as_of: pass.freshness.as_of,
+            round_as_of: pass.freshness.as_of,
+            progress_due: Instant::now(),
         };
-        let pieces = futures_util::stream::unfold(stream, async |mut stream| Some((stream.next().await?, stream)));
+        let encoding = negotiate::stream_encoding(&http);
+        let body = Body {
+            events,
+            encoder: StreamEncoder::new(encoding),
+            sending: self.sending.clone(),
+        };
+
         let mut response = HttpResponse::Ok();
         if let Some(causes) = pass.incomplete {
             response.insert_header((INCOMPLETE, causes));
         }
+        if let Some(encoding) = encoding {
+            response.insert_header(negotiate::content_encoding(encoding));
+        }
+        let pieces = futures_util::stream::try_unfold(Some(Box::new(body)), async |body| match body {
+            Some(body) => body.next().await.map(Some),
+            None => Ok(None),
+        });
         Ok(response
             .content_type("text/event-stream")
             .insert_header((AS_OF, pass.freshness.as_of.to_string()))
+            .insert_header(negotiate::vary())
             // Or nginx holds the events back.
             .insert_header(("x-accel-buffering", "no"))
-            .streaming(paced(pieces)))
+            .streaming(sliced(paced(pieces))))
     }
 }
 
-enum Phase {
-    Opening,
-    /// Sending changes as they come, until a `progress` is due.
-    Following {
-        until: Instant,
-    },
-    /// Sending the changes that a `progress` covers, which must go before it.
-    Covering {
-        changes: usize,
-        progress: Bytes,
-    },
+/// The events, as the client wants them.
+struct Body {
+    events: Events,
+    encoder: StreamEncoder,
+    sending: Sending,
 }
 
-struct Stream {
+impl Body {
+    /// The next bytes, and the rest unless they are the last.
+    async fn next(mut self: Box<Self>) -> Result<(Bytes, Option<Box<Self>>), Problem> {
+        let piece = match self.events.next().await {
+            Ok(piece) => piece,
+            Err(reason) => {
+                let last = self.events.watch.end(reason).render();
+                return Ok((self.encoder.encode(last, true), None));
+            }
+        };
+        if !piece.is_oversized() {
+            return Ok((self.encoder.encode(piece.render(), false), Some(self)));
+        }
+        let sending = self.sending.clone();
+        let room = sending.room_for(piece.expected_bytes()).await;
+        let is_heavy = piece.expected_bytes() > LIGHT_BYTES;
+        let render = move || (room.fill(self.encoder.encode(piece.render(), false)), Some(self));
+        Ok(sending.offload.run_if(is_heavy, render).await?)
+    }
+}
+
+/// Decides what comes next in one stream.
+struct Events {
     gate: Gate,
     watch: Watch,
     index: usize,
     allows_incomplete: bool,
     max_staleness: Duration,
-    phase: Phase,
+    /// What the client has by now, and what it will have once the round is over.
+    sent_as_of: Time,
+    round_as_of: Time,
+    progress_due: Instant,
 }
 
-impl Stream {
-    /// `None` once the watch has ended, the pod is stale or there is a hole, but never in the middle of an event.
-    async fn next(&mut self) -> Option<Bytes> {
-        let piece = self.next_piece().await?;
-        let is_opening = matches!(self.phase, Phase::Opening);
+impl Events {
+    async fn next(&mut self) -> Result<Piece, End> {
+        if let Some(piece) = self.watch.next_of_opening()? {
+            return Ok(piece);
+        }
+        let piece = self.next_after_opening().await?;
         // A hole is set before the changes that open it, so this keeps all of those back.
-        (is_opening || !self.meets_hole()).then_some(piece)
+        if self.meets_hole() {
+            Err(End::Incomplete)
+        } else {
+            Ok(piece)
+        }
     }
 
     fn meets_hole(&self) -> bool {
@@ -101,49 +148,43 @@ impl Stream {
         !self.allows_incomplete && met.next().is_some()
     }
 
-    async fn next_piece(&mut self) -> Option<Bytes> {
-        while !self.watch.changes.has_ended() || self.watch.opening.is_within_event() {
-            match &mut self.phase {
-                Phase::Opening => match self.watch.opening.next() {
-                    Some(piece) => return Some(piece),
-                    None => self.phase = self.cover()?,
-                },
-                Phase::Following { until } => {
-                    // Checked first, or a steady flow of changes would put the `progress` off for ever.
-                    if Instant::now() < *until
-                        && let Ok(events) = timeout_at(*until, self.watch.changes.next()).await
-                    {
-                        return events;
-                    }
-                    self.phase = self.cover()?;
-                }
-                Phase::Covering { changes: 0, progress } => {
-                    let progress = progress.clone();
-                    let until = Instant::now() + PROGRESS_EVERY;
-                    self.phase = Phase::Following { until };
-                    return Some(progress);
-                }
-                Phase::Covering { changes, .. } => {
-                    *changes -= 1;
-                    return self.watch.changes.next().await;
-                }
-            }
-        }
-        None
+    fn freshness(&self) -> Result<Freshness, End> {
+        self.gate.cache.freshness().ok_or(End::Stale)
     }
 
-    /// `None` if the pod is stale. The freshness is read first, so every change that it covers is unread or sent.
-    fn cover(&self) -> Option<Phase> {
-        let freshness = self.gate.cache.freshness()?;
-        if freshness.age() > self.max_staleness {
-            return None;
+    async fn next_after_opening(&mut self) -> Result<Piece, End> {
+        loop {
+            if self.watch.is_round_over()? {
+                self.begin_round()?;
+            }
+            // Before the changes, or a steady flow of them would put it off for ever.
+            if Instant::now() >= self.progress_due {
+                return self.progress();
+            }
+            if let Some(piece) = self.watch.next_of_round()? {
+                return Ok(piece);
+            }
+            _ = timeout_at(self.progress_due, self.watch.news()).await;
         }
-        let as_of = freshness.as_of.to_string();
-        let mut progress = Vec::new();
-        EventKind::Progress.write(&mut progress, |out| Progress { as_of }.write(out));
-        Some(Phase::Covering {
-            changes: self.watch.changes.unread(),
-            progress: progress.into(),
-        })
+    }
+
+    /// The freshness is read first, so every change that it covers is in this round or an earlier one.
+    fn begin_round(&mut self) -> Result<(), End> {
+        let as_of = self.freshness()?.as_of;
+        self.watch.begin_round()?;
+        self.sent_as_of = std::mem::replace(&mut self.round_as_of, as_of);
+        if self.watch.is_round_over()? {
+            self.sent_as_of = as_of;
+        }
+        Ok(())
+    }
+
+    /// It is the pod that must be fresh. A slow client only gets an older time.
+    fn progress(&mut self) -> Result<Piece, End> {
+        if self.freshness()?.age() > self.max_staleness {
+            return Err(End::Stale);
+        }
+        self.progress_due = Instant::now() + PROGRESS_EVERY;
+        Ok(self.watch.progress(self.sent_as_of))
     }
 }

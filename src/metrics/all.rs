@@ -203,5 +203,9 @@ fn scraped(declare: &Declare) -> Scraped {
         cache_entries: declare.gauge("cache_entries", "Active carts in the cache."),
         cache_bytes: declare.gauge("cache_bytes", "The memory that the cache's carts take."),
         answer_cache_bytes: declare.gauge("answer_cache_bytes", "The memory that rendered answers take."),
+        held_bytes: declare.gauge(
+            "held_bytes",
+            "The memory that is kept only for clients that are still reading.",
+        ),
     }
 }

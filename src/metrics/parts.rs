@@ -97,4 +97,5 @@ pub struct Scraped {
     pub cache_entries: IntGauge,
     pub cache_bytes: IntGauge,
     pub answer_cache_bytes: IntGauge,
+    pub held_bytes: IntGauge,
 }

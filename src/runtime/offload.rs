@@ -21,7 +21,7 @@ pub struct Offload {
 }
 
 /// The right to one of the threads.
-pub struct Reservation(OwnedSemaphorePermit);
+pub struct Reservation(Arc<OwnedSemaphorePermit>);
 
 impl Offload {
     pub fn new(threads: usize, max_wait: Duration) -> Self {
@@ -32,7 +32,7 @@ impl Offload {
     /// For work that is best decided only once it can start.
     pub async fn reserve(&self) -> Result<Reservation, OffloadError> {
         match tokio::time::timeout(self.max_wait, self.threads.clone().acquire_owned()).await {
-            Ok(Ok(thread)) => Ok(Reservation(thread)),
+            Ok(Ok(thread)) => Ok(Reservation(Arc::new(thread))),
             _ => Err(OffloadError::Busy(self.max_wait)),
         }
     }
@@ -52,10 +52,11 @@ impl Offload {
 }
 
 impl Reservation {
-    pub async fn run<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, OffloadError> {
+    pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, OffloadError> {
+        let thread = self.0.clone();
         let running = tokio::task::spawn_blocking(move || {
             // Held here, because the work goes on even if its caller gives up.
-            let _thread = self.0;
+            let _thread = thread;
             work()
         });
         running.await.map_err(|_| OffloadError::Panicked)

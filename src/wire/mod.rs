@@ -9,5 +9,5 @@ mod sum;
 pub use answer::{Accepted, GroupCount, ListFrame};
 pub use names::Names;
 pub use problem::{Problem, ProblemKind, RefusedEvent};
-pub use stream::{EventKind, Progress, Reason, Removed};
+pub use stream::{End, EventKind, Progress, Reason, Removed};
 pub use sum::Sum;

@@ -10,7 +10,7 @@ use crate::event::Removal;
 pub enum EventKind {
     /// One group's carts, as `/get` gives them.
     Snapshot,
-    /// Every group has had its snapshot.
+    /// The snapshots are over.
     Synced,
     /// A cart.
     Upsert,
@@ -18,10 +18,14 @@ pub enum EventKind {
     Remove,
     /// A [`Progress`].
     Progress,
+    /// An [`End`]. Nothing follows it.
+    End,
 }
 
 impl EventKind {
     pub const END: &[u8] = b"\n\n";
+    /// A reader joins an event's lines of data with a newline, which JSON allows after a comma.
+    pub const COMMA_AND_NEW_LINE: &[u8] = b",\ndata: ";
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,6 +34,7 @@ impl EventKind {
             Self::Upsert => "upsert",
             Self::Remove => "remove",
             Self::Progress => "progress",
+            Self::End => "end",
         }
     }
 
@@ -93,5 +98,26 @@ pub struct Progress {
 impl Progress {
     pub fn write(&self, out: &mut Vec<u8>) {
         serde_json::to_writer(out, self).expect("writing to memory cannot fail");
+    }
+}
+
+/// Why the pod ends a stream: `{"reason":"shutdown"}`
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "reason", rename_all = "lowercase")]
+pub enum End {
+    /// The pod is staler than the client allows.
+    Stale,
+    /// The pod has found a hole.
+    Incomplete,
+    /// The pod has loaded its cache anew.
+    Reloaded,
+    Shutdown,
+    /// The pod has no memory or no thread left for this client.
+    Overloaded,
+}
+
+impl End {
+    pub fn write(self, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, &self).expect("writing to memory cannot fail");
     }
 }

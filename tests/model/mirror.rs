@@ -40,7 +40,7 @@ impl Mirror {
                     "{data} was never there"
                 );
             }
-            _ => assert!(["progress", "synced"].contains(&name)),
+            _ => assert!(["progress", "synced", "end"].contains(&name)),
         }
     }
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::body::Body;
-use super::encode::Encoding;
 use super::question::Question;
 use super::render::Renderer;
-use super::rendered::Answer;
-use crate::cache::group::Scope;
+use super::rendered::{Answer, LARGE_BYTES};
+use crate::cache::compress::Encoding;
+use crate::cache::scope::Scope;
 use crate::time::Time;
 use crate::wire::Names;
 
@@ -23,26 +22,18 @@ struct Kept {
 struct Lru {
     recent: LruCache<Question, Kept>,
     bytes: usize,
-    /// The last answer that would have filled the LRU by itself.
-    oversized: Option<(Question, Kept)>,
 }
 
 impl Lru {
     fn latest(&mut self, question: &Question) -> Option<Arc<Answer>> {
-        let oversized = self.oversized.as_ref().filter(|(asked, _)| asked == question);
-        let kept = self.recent.get(question).or(oversized.map(|(_, kept)| kept))?;
-        Some(kept.answer.clone())
+        self.recent.get(question).map(|kept| kept.answer.clone())
     }
 
     /// Returns what has had to go, for the caller to free once it has let go of the lock.
     fn put(&mut self, question: &Question, kept: Kept, limit: usize) -> Vec<Kept> {
         let mut gone = Vec::from_iter(self.recent.pop(question));
         self.bytes -= gone.iter().map(|kept| kept.bytes).sum::<usize>();
-        let is_oversized = kept.bytes > limit;
-        let displaced = self.oversized.take_if(|(asked, _)| is_oversized || asked == question);
-        gone.extend(displaced.map(|(_, kept)| kept));
-        if is_oversized {
-            self.oversized = Some((question.clone(), kept));
+        if kept.bytes > limit {
             return gone;
         }
         self.bytes += kept.bytes;
@@ -65,12 +56,11 @@ pub struct Answers {
 }
 
 impl Answers {
-    /// `limit` is in bytes. One answer that is larger than that is kept beside it.
+    /// `limit` is in bytes. Of a long list, only the text that fits in half of that is kept.
     pub fn new(names: Arc<Names>, limit: usize) -> Self {
         let lru = Lru {
             recent: LruCache::unbounded(),
             bytes: 0,
-            oversized: None,
         };
         Self {
             names,
@@ -80,8 +70,7 @@ impl Answers {
     }
 
     pub fn bytes(&self) -> usize {
-        let lru = self.lru.lock();
-        lru.bytes + lru.oversized.as_ref().map_or(0, |(_, kept)| kept.bytes)
+        self.lru.lock().bytes
     }
 
     /// The answer, if it has been rendered already.
@@ -91,25 +80,28 @@ impl Answers {
         latest.is_right_for(revision, cutoff).then_some(latest)
     }
 
-    /// Renders what the latest answer to the question lacks, and keeps the result.
-    pub fn render(&self, question: &Question, scope: &Scope, cutoff: Time) -> Arc<Answer> {
-        let earlier = self.lru.lock().latest(question);
-        let renderer = Renderer {
-            names: &self.names,
+    pub fn renderer(&self, question: Question, scope: Scope, cutoff: Time) -> Arc<Renderer> {
+        Arc::new(Renderer {
+            names: self.names.clone(),
             question,
+            scope,
             cutoff,
-            earlier: earlier.as_deref(),
-        };
-        let answer = Arc::new(renderer.render(scope));
-        self.keep(question, &answer);
+        })
+    }
+
+    /// Renders what the latest answer to the question lacks, and keeps the result.
+    pub fn render(&self, renderer: &Renderer) -> Arc<Answer> {
+        let earlier = self.lru.lock().latest(&renderer.question);
+        let max_kept = LARGE_BYTES.max(self.limit / 2);
+        let answer = Arc::new(renderer.render(earlier.as_deref(), max_kept));
+        self.keep(&renderer.question, &answer);
         answer
     }
 
-    /// Compresses an answer to the question, and counts the memory that this takes.
-    pub fn encode(&self, question: &Question, answer: &Arc<Answer>, encoding: Encoding) -> Body {
-        let body = answer.encode(encoding);
-        self.keep(question, answer);
-        body
+    /// Compresses the renderer's answer, and counts the memory that this takes.
+    pub fn encode(&self, renderer: &Arc<Renderer>, answer: &Arc<Answer>, encoding: Encoding) {
+        answer.encode(encoding, renderer);
+        self.keep(&renderer.question, answer);
     }
 
     fn keep(&self, question: &Question, answer: &Arc<Answer>) {

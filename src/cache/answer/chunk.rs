@@ -3,16 +3,42 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use flate2::Crc;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::cache::compress::Deflated;
 use crate::cache::cutoffs::Cutoffs;
 use crate::cache::sorted::Revision;
 
-/// A chunk's text as deflate blocks that can stand anywhere in a gzip stream.
-pub(super) struct Deflated {
-    pub blocks: Bytes,
-    pub crc: Crc,
+/// A chunk's bytes.
+pub(super) struct Text {
+    pub plain: Bytes,
+    /// Made when a client first wants it, for every answer that has this chunk.
+    deflated: Arc<OnceLock<Deflated>>,
+}
+
+impl Text {
+    fn new(plain: Bytes) -> Arc<Self> {
+        let deflated = Arc::default();
+        Arc::new(Self { plain, deflated })
+    }
+
+    /// The same, with its bytes in another buffer.
+    pub fn moved_to(&self, plain: Bytes) -> Arc<Self> {
+        let deflated = self.deflated.clone();
+        Arc::new(Self { plain, deflated })
+    }
+
+    pub fn is_deflated(&self) -> bool {
+        self.deflated.get().is_some()
+    }
+
+    pub fn deflated(&self) -> &Deflated {
+        self.deflated.get_or_init(|| Deflated::new(&self.plain))
+    }
+
+    pub fn size(&self) -> usize {
+        self.plain.len() + self.deflated.get().map_or(0, |deflated| deflated.blocks.len())
+    }
 }
 
 /// The leaf that a chunk was rendered from, and how.
@@ -25,7 +51,9 @@ pub(super) struct Origin {
 
 #[derive(Clone)]
 pub(super) struct Chunk {
-    pub text: Bytes,
+    /// `None` if its answer had no room to keep it.
+    pub text: Option<Arc<Text>>,
+    pub length: usize,
     /// How many carts or groups it lists.
     pub items: usize,
     /// The sum of its items' hashes. Added up over an answer, it does not depend on where the chunks are cut.
@@ -34,21 +62,19 @@ pub(super) struct Chunk {
     pub origin: Option<Origin>,
     /// The cutoffs that give this same text.
     pub cutoffs: Cutoffs,
-    /// Made when a client first wants it, for every answer that has this chunk.
-    pub deflated: Arc<OnceLock<Deflated>>,
 }
 
 impl Chunk {
     /// Text that is no part of a list of items.
     pub fn plain(text: impl Into<Bytes>) -> Self {
-        let text = text.into();
+        let text: Bytes = text.into();
         Self {
             digest: xxh3_128(&text),
-            text,
+            length: text.len(),
+            text: Some(Text::new(text)),
             items: 0,
             origin: None,
             cutoffs: Cutoffs::ANY,
-            deflated: Arc::default(),
         }
     }
 }
@@ -85,12 +111,12 @@ impl ChunkBuilder {
 
     pub fn finish(self) -> Chunk {
         Chunk {
-            text: self.text.into_boxed_slice().into(),
+            length: self.text.len(),
+            text: Some(Text::new(self.text.into_boxed_slice().into())),
             items: self.items,
             digest: self.digest,
             origin: Some(self.origin),
             cutoffs: self.cutoffs,
-            deflated: Arc::default(),
         }
     }
 }

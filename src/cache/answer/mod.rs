@@ -4,15 +4,17 @@
 //! question renders only the chunks whose leaves have changed, and all clients share them.
 
 mod answers;
-mod body;
 mod chunk;
-mod encode;
+mod pieces;
 mod question;
 mod render;
 mod rendered;
 
 pub use answers::Answers;
-pub use body::Body;
-pub use encode::Encoding;
+pub use pieces::Pieces;
 pub use question::{Form, Question};
-pub use rendered::Answer;
+pub use render::Renderer;
+pub use rendered::{Answer, LARGE_BYTES};
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cache::group::{Scope, Subject};
+use crate::cache::scope::{Scope, Subject};
 
 /// Rendering this much from scratch takes a few tenths of a millisecond.
 const LIGHT_LIST_BYTES: usize = 512 << 10;
@@ -29,7 +29,7 @@ impl Question {
     pub fn is_heavy(&self, scope: &Scope) -> bool {
         match scope {
             Scope::Nothing => false,
-            Scope::Group(group) => self.form == Form::List && group.json_bytes > LIGHT_LIST_BYTES,
+            Scope::Group(group) => self.form == Form::List && group.json_bytes() > LIGHT_LIST_BYTES,
             Scope::Index(index) => index.groups.len() > LIGHT_GROUPS,
         }
     }

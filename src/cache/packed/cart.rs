@@ -6,6 +6,7 @@ use triomphe::ThinArc;
 
 use super::runs::Runs;
 use super::template::{FURTHER, Template};
+use crate::cache::held::allocated;
 use crate::event::{Cart, Decimal};
 use crate::time::Time;
 
@@ -99,9 +100,19 @@ impl PackedCart {
         }
     }
 
+    /// Whether both are the very same allocation.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.as_ptr() == other.0.as_ptr()
+    }
+
+    /// How many clones there are, this one included.
+    pub fn owners(&self) -> usize {
+        ThinArc::strong_count(&self.0)
+    }
+
     /// The bytes of its allocation.
     pub fn size(&self) -> usize {
         const COUNT_AND_LENGTH: usize = 2 * size_of::<usize>();
-        COUNT_AND_LENGTH + size_of::<Head>() + self.0.slice.len()
+        allocated(COUNT_AND_LENGTH + size_of::<Head>() + self.0.slice.len())
     }
 }

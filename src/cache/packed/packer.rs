@@ -37,8 +37,10 @@ impl Packer {
         }
     }
 
-    pub fn rules(&self) -> &Rules {
-        &self.rules
+    /// Adds its templates to another's count.
+    pub(in crate::cache) fn counting_in(self, template_bytes: &TemplateBytes) -> Self {
+        let template_bytes = template_bytes.clone();
+        Self { template_bytes, ..self }
     }
 
     pub fn pack(&mut self, cart: &Cart) -> PackedCart {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 /// In place of the number of a run: the blank takes the cart's next further value.
 pub(super) const FURTHER: u8 = u8::MAX;
 
-/// The memory that all of one packer's templates take.
+/// The memory that all of one cache's templates take.
 #[derive(Clone, Default)]
 pub(in crate::cache) struct TemplateBytes(Arc<AtomicUsize>);
 

@@ -1,10 +1,10 @@
 //! One stretch of a list.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::cache::held::{Shared, Weigh};
 use crate::time::Time;
 
 /// On average, a leaf renders to this many bytes. Smaller leaves make a change cheaper, and compress worse.
@@ -15,7 +15,7 @@ const MEAN_LEAF_BYTES: u64 = 16 << 10;
 pub struct Revision(u64);
 
 impl Revision {
-    pub(super) fn next() -> Self {
+    pub fn next() -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
         Self(LAST.fetch_add(1, Ordering::Relaxed))
     }
@@ -40,8 +40,18 @@ pub(super) fn starts_leaf(item: &impl Item) -> bool {
 }
 
 /// A key's first bytes, as a number that sorts as they do.
-pub fn prefix(key: &[u8]) -> u64 {
+pub(super) fn prefix(key: &[u8]) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
+}
+
+/// In the order of their keys.
+pub fn in_order<T: Item>(items: Vec<T>) -> Vec<T> {
+    let mut ranked: Vec<(u64, T)> = items.into_iter().map(|item| (prefix(item.sort_key()), item)).collect();
+    ranked.sort_unstable_by(|(a_prefix, a), (b_prefix, b)| {
+        let by_key = || a.sort_key().cmp(b.sort_key());
+        a_prefix.cmp(b_prefix).then_with(by_key)
+    });
+    ranked.into_iter().map(|(_, item)| item).collect()
 }
 
 /// One byte of a key's hash. Looking for it finds an item without fetching the others from memory.
@@ -54,6 +64,12 @@ fn tag(key: &[u8]) -> u8 {
 pub(super) struct Tagged<T> {
     pub(super) items: Vec<T>,
     tags: Vec<u8>,
+}
+
+impl<T> Weigh for Tagged<T> {
+    fn own_bytes(&self) -> usize {
+        self.items.own_bytes() + self.tags.own_bytes()
+    }
 }
 
 impl<T: Item> Tagged<T> {
@@ -91,18 +107,18 @@ impl<T: Item> Tagged<T> {
         later
     }
 
-    pub(super) fn append(&mut self, later: Self) {
+    pub(super) fn append(&mut self, later: &Self) {
         grow(&mut self.items, later.items.len());
         grow(&mut self.tags, later.tags.len());
-        self.items.extend(later.items);
-        self.tags.extend(later.tags);
+        self.items.extend_from_slice(&later.items);
+        self.tags.extend_from_slice(&later.tags);
     }
 }
 
 /// At least one item.
 #[derive(Clone)]
 pub struct Leaf<T> {
-    pub(super) content: Arc<Tagged<T>>,
+    pub(super) content: Shared<Tagged<T>>,
     revision: Revision,
     /// Of the first key. It settles most comparisons without following a pointer.
     pub(super) prefix: u64,
@@ -116,7 +132,7 @@ impl<T: Item> Leaf<T> {
             revision: Revision::next(),
             prefix: prefix(content.items[0].sort_key()),
             time_floor: oldest(&content.items),
-            content: Arc::new(content),
+            content: Shared::new(content),
         }
     }
 
@@ -131,7 +147,7 @@ impl<T: Item> Leaf<T> {
     /// Copies the content first if a reader has it.
     pub(super) fn content_mut(&mut self) -> &mut Tagged<T> {
         self.revision = Revision::next();
-        Arc::make_mut(&mut self.content)
+        self.content.make_mut()
     }
 }
 

@@ -1,8 +1,7 @@
 //! The list itself, which splits and joins its leaves.
 
-use std::sync::Arc;
-
 use super::leaf::{Item, Leaf, Revision, Tagged, prefix, starts_leaf};
+use crate::cache::held::Weigh;
 use crate::time::Time;
 
 #[derive(Clone)]
@@ -10,6 +9,12 @@ pub struct Sorted<T> {
     leaves: Vec<Leaf<T>>,
     len: usize,
     revision: Revision,
+}
+
+impl<T> Weigh for Sorted<T> {
+    fn own_bytes(&self) -> usize {
+        self.leaves.own_bytes()
+    }
 }
 
 impl<T: Item> Sorted<T> {
@@ -37,8 +42,16 @@ impl<T: Item> Sorted<T> {
         self.revision
     }
 
-    pub fn leaves(&self) -> &[Leaf<T>] {
-        &self.leaves
+    /// An estimate of the memory that the list takes, without what its items point to.
+    pub fn bytes(&self) -> usize {
+        const LEAF_OVERHEAD_BYTES: usize = 128;
+        let items = self.len * (size_of::<T>() + size_of::<u8>());
+        items + items / 8 + self.leaves.len() * LEAF_OVERHEAD_BYTES
+    }
+
+    /// The revision and the items of the leaf with this number.
+    pub fn leaf(&self, number: usize) -> Option<(Revision, &[T])> {
+        self.leaves.get(number).map(|leaf| (leaf.revision(), leaf.items()))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
@@ -132,7 +145,8 @@ impl<T: Item> Sorted<T> {
             let leaf = self.leaves.remove(number);
             let earlier = &mut self.leaves[number - 1];
             earlier.time_floor = earlier.time_floor.min(leaf.time_floor);
-            earlier.content_mut().append(Arc::unwrap_or_clone(leaf.content));
+            earlier.content_mut().append(&leaf.content);
+            leaf.content.retire();
         }
     }
 
@@ -193,7 +207,7 @@ mod tests {
     }
 
     fn layout(list: &Sorted<Thing>) -> Vec<Vec<Thing>> {
-        list.leaves().iter().map(|leaf| leaf.items().to_vec()).collect()
+        list.leaves.iter().map(|leaf| leaf.items().to_vec()).collect()
     }
 
     #[test]
@@ -241,10 +255,10 @@ mod tests {
             let before = layout(&copy);
             list.insert(thing(rng));
             assert_eq!(layout(&copy), before);
-            let known: HashSet<Revision> = copy.leaves().iter().map(Leaf::revision).collect();
-            let new = list.leaves().iter().filter(|leaf| !known.contains(&leaf.revision()));
+            let known: HashSet<Revision> = copy.leaves.iter().map(Leaf::revision).collect();
+            let new = list.leaves.iter().filter(|leaf| !known.contains(&leaf.revision()));
             assert!((1..=2).contains(&new.count()));
         }
-        assert!(list.leaves().len() > 5);
+        assert!(list.leaves.len() > 5);
     }
 }

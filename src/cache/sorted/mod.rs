@@ -6,5 +6,5 @@
 mod leaf;
 mod list;
 
-pub use leaf::{Item, Leaf, Revision, grow, prefix};
+pub use leaf::{Item, Revision, grow, in_order};
 pub use list::Sorted;

@@ -1,8 +1,14 @@
-//! Changes as server-sent events. Each is rendered once, and all who watch it share the bytes.
+//! A subject's state and then its changes, as server-sent events. A watcher keeps only its place in them.
 
+mod client;
+mod log;
 mod opening;
-mod outbox;
+mod piece;
 mod watchers;
 
-pub use watchers::Watch;
+pub use client::Watch;
+pub use piece::Piece;
 pub(super) use watchers::Watchers;
+
+#[cfg(test)]
+mod tests;

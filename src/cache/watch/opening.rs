@@ -1,113 +1,152 @@
-//! The snapshots that a watch starts with. They are rendered a leaf at a time, as the client takes them.
+//! The snapshots that a watch starts with. They are rendered from one view, as the client takes them.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
-use crate::cache::group::{Group, Scope, Subject};
-use crate::cache::packed::PackedCart;
-use crate::cache::sorted::Leaf;
+use super::piece::{Part, Piece};
+use crate::cache::group::Group;
+use crate::cache::scope::{Scope, Subject};
 use crate::wire::{EventKind, ListFrame, Names};
 
-/// What is still to be sent. Each part is let go once it has been, so a slow client holds ever less.
-enum Part {
-    Groups(Leaf<Arc<Group>>),
-    Group(Arc<Group>),
-    SnapshotStart { key: Box<[u8]>, count: usize },
-    Carts { leaf: Leaf<PackedCart>, is_first: bool },
-    SnapshotEnd,
-    Synced,
+/// A snapshot's data goes on in a new line rather than pass this. Common line readers stop at 64 KiB.
+const MAX_LINE_BYTES: usize = 48 << 10;
+
+/// An item's place in a list: the number of its leaf, and its place in that.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    leaf: usize,
+    item: usize,
 }
 
-/// Gives the opening's bytes, piece by piece.
-pub struct Opening {
+impl Place {
+    /// The item here, and the place after it.
+    fn take<T>(self, leaf: Option<&[T]>) -> Option<(&T, Self)> {
+        let items = leaf?;
+        let next = match self.item + 1 {
+            item if item < items.len() => Self { item, ..self },
+            _ => Self {
+                leaf: self.leaf + 1,
+                item: 0,
+            },
+        };
+        Some((&items[self.item], next))
+    }
+}
+
+/// What comes next.
+#[derive(Clone)]
+enum Step {
+    /// The one snapshot of a subject with a key.
+    OnlySnapshot,
+    /// The snapshot of the index's group at this place, if there is one.
+    NextSnapshot(Place),
+    Carts {
+        /// `None` is a key that no cart has.
+        group: Option<Group>,
+        next_cart: Place,
+        /// How much data the line has.
+        line_bytes: usize,
+        next_group: Place,
+    },
+}
+
+pub(super) struct Opening {
     names: Arc<Names>,
-    index: usize,
-    parts: VecDeque<Part>,
+    subject: Subject,
+    scope: Scope,
+    step: Step,
 }
 
 impl Opening {
-    pub(super) fn new(names: Arc<Names>, subject: &Subject, scope: Scope) -> Self {
-        let parts = match scope {
-            Scope::Nothing => {
-                let key = subject.key_bytes().into();
-                [Part::SnapshotStart { key, count: 0 }, Part::SnapshotEnd].into()
-            }
-            Scope::Group(group) => [Part::Group(group)].into(),
-            Scope::Index(index) => {
-                let groups = index.groups.leaves().iter().cloned().map(Part::Groups);
-                groups.chain([Part::Synced]).collect()
-            }
+    pub fn new(names: Arc<Names>, subject: Subject, scope: Scope) -> Self {
+        let step = match scope {
+            Scope::Index(_) => Step::NextSnapshot(Place::default()),
+            Scope::Nothing | Scope::Group(_) => Step::OnlySnapshot,
         };
         Self {
             names,
-            index: subject.index,
-            parts,
+            subject,
+            scope,
+            step,
         }
     }
 
-    /// Whether the last piece ended in the middle of an event.
-    pub fn is_within_event(&self) -> bool {
-        matches!(self.parts.front(), Some(Part::Carts { .. } | Part::SnapshotEnd))
+    pub fn scope(&self) -> &Scope {
+        &self.scope
     }
 
-    /// Either writes the part, or puts its own parts in its place.
-    fn unfold(&mut self, part: Part, out: &mut Vec<u8>) {
-        match part {
-            Part::Groups(leaf) => {
-                for group in leaf.items().iter().rev() {
-                    self.parts.push_front(Part::Group(group.clone()));
+    /// Adds what there is room for, or if `is_ending` only what finishes an event. Returns false once all
+    /// has been added.
+    pub fn fill(&mut self, piece: &mut Piece, is_ending: bool) -> bool {
+        while !is_ending || matches!(self.step, Step::Carts { .. }) {
+            let (part, next_step) = self.next_part();
+            if !piece.add(part) {
+                return true;
+            }
+            match next_step {
+                Some(step) => self.step = step,
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// With the step after it, if there is one.
+    fn next_part(&self) -> (Part, Option<Step>) {
+        match (&self.step, &self.scope) {
+            (Step::OnlySnapshot, Scope::Group(group)) => self.start(Some(group), Place::default()),
+            (Step::OnlySnapshot, _) => self.start(None, Place::default()),
+            (&Step::NextSnapshot(place), Scope::Index(index)) => {
+                match place.take(index.groups.leaf(place.leaf).map(|(_, groups)| groups)) {
+                    Some((group, next_group)) => self.start(Some(group), next_group),
+                    None => (Part::Synced, None),
                 }
             }
-            Part::Group(group) => {
-                self.parts.push_front(Part::SnapshotEnd);
-                for (number, leaf) in group.carts.leaves().iter().cloned().enumerate().rev() {
-                    let is_first = number == 0;
-                    self.parts.push_front(Part::Carts { leaf, is_first });
-                }
-                self.parts.push_front(Part::SnapshotStart {
-                    key: group.key().into(),
-                    count: group.count(),
-                });
+            (Step::NextSnapshot(_), _) => (Part::Synced, None),
+            (
+                &Step::Carts {
+                    ref group,
+                    next_cart,
+                    line_bytes,
+                    next_group,
+                },
+                _,
+            ) => {
+                let leaf = group.as_ref().and_then(|group| group.leaf(next_cart.leaf));
+                let Some((cart, after)) = next_cart.take(leaf.map(|(_, carts)| carts)) else {
+                    return (Part::SnapshotEnd, Some(Step::NextSnapshot(next_group)));
+                };
+                let is_first = next_cart.leaf == 0 && next_cart.item == 0;
+                let with_comma = line_bytes + 1 + cart.json_len();
+                let (separator, line_bytes): (&[u8], usize) = if is_first {
+                    (b"", line_bytes + cart.json_len())
+                } else if with_comma + ListFrame::END.len() <= MAX_LINE_BYTES {
+                    (b",", with_comma)
+                } else {
+                    (EventKind::COMMA_AND_NEW_LINE, cart.json_len())
+                };
+                let step = Step::Carts {
+                    group: group.clone(),
+                    next_cart: after,
+                    line_bytes,
+                    next_group,
+                };
+                (Part::Listed(separator, cart.clone()), Some(step))
             }
-            Part::SnapshotStart { key, count } => {
-                let index = self.index;
-                EventKind::Snapshot.write_start(out);
-                ListFrame::Carts {
-                    index,
-                    key: &key,
-                    count,
-                }
-                .write_start(&self.names, out);
-            }
-            Part::Carts { leaf, is_first } => {
-                out.reserve(leaf.items().iter().map(|cart| cart.json_len() + 1).sum());
-                for (nth, cart) in leaf.items().iter().enumerate() {
-                    if nth > 0 || !is_first {
-                        out.push(b',');
-                    }
-                    cart.write_json(out);
-                }
-            }
-            Part::SnapshotEnd => {
-                out.extend_from_slice(ListFrame::END);
-                out.extend_from_slice(EventKind::END);
-            }
-            Part::Synced => EventKind::Synced.write(out, |out| out.extend_from_slice(b"{}")),
         }
     }
-}
 
-impl Iterator for Opening {
-    type Item = Bytes;
-
-    fn next(&mut self) -> Option<Bytes> {
-        let mut piece = Vec::new();
-        while piece.is_empty() {
-            let part = self.parts.pop_front()?;
-            self.unfold(part, &mut piece);
-        }
-        Some(piece.into())
+    fn start(&self, group: Option<&Group>, next_group: Place) -> (Part, Option<Step>) {
+        let key = group.map_or(self.subject.key_bytes(), Group::key);
+        let count = group.map_or(0, Group::count);
+        let index = self.subject.index;
+        let mut data = Vec::new();
+        ListFrame::Carts { index, key, count }.write_start(&self.names, &mut data);
+        let step = Step::Carts {
+            group: group.cloned(),
+            next_cart: Place::default(),
+            line_bytes: data.len(),
+            next_group,
+        };
+        (Part::SnapshotStart { key: key.into(), count }, Some(step))
     }
 }

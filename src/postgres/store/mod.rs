@@ -9,5 +9,5 @@ mod write;
 pub(super) use keys::sample_keys;
 pub use keys::{scan_group, scan_keys};
 pub use read::{entry, scan_active};
-pub use slice::{Slice, slice, slice_carts};
+pub use slice::{IDS_IN_A_SLICE, Slice, slice, slice_carts};
 pub use write::{News, write, write_canary};

@@ -6,7 +6,7 @@ use crate::postgres::error::Result;
 use crate::postgres::tx::Tx;
 use crate::time::Time;
 
-const IDS_IN_A_SLICE: i32 = 1000;
+pub const IDS_IN_A_SLICE: i32 = 1000;
 
 /// A run of ids, and a checksum of the active carts in it.
 pub struct Slice {
@@ -18,13 +18,14 @@ pub struct Slice {
     pub checksum: i64,
 }
 
-/// The next run of ids. `cutoff` must be a whole number of microseconds.
-pub async fn slice(tx: &Tx, after: Vec<u8>, cutoff: Time) -> Result<Slice> {
+/// The next run of ids, which goes no further than `limit`. `cutoff` must be a whole number of microseconds.
+pub async fn slice(tx: &Tx, after: Vec<u8>, limit: Option<Vec<u8>>, cutoff: Time) -> Result<Slice> {
     let sql = "\
-        SELECT (array_agg(id ORDER BY id))[$3] AS last, \
+        SELECT coalesce((array_agg(id ORDER BY id))[$3], $4) AS last, \
                coalesce(bit_xor(digest) FILTER (WHERE active_at >= $2), 0) AS checksum \
-        FROM (SELECT id, digest, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT $3) slice";
-    let row = tx.one(sql, &[&after, &cutoff, &IDS_IN_A_SLICE]).await?;
+        FROM (SELECT id, digest, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT $3) slice \
+        WHERE id <= coalesce($4, id)";
+    let row = tx.one(sql, &[&after, &cutoff, &IDS_IN_A_SLICE, &limit]).await?;
     Ok(Slice {
         after,
         last: row.get("last"),
@@ -35,10 +36,13 @@ pub async fn slice(tx: &Tx, after: Vec<u8>, cutoff: Time) -> Result<Slice> {
 /// The carts behind a slice's checksum.
 pub async fn slice_carts(tx: &Tx, slice: &Slice, cutoff: Time) -> Result<Vec<Cart>> {
     let sql = "
-        SELECT entry FROM (SELECT entry, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT $3) slice
-        WHERE active_at >= $2";
+        SELECT id, entry FROM (SELECT id, entry, active_at FROM carts WHERE id > $1 ORDER BY id LIMIT $3) slice
+        WHERE active_at >= $2 AND id <= coalesce($4, id)";
     let mut carts = Vec::new();
-    for row in tx.query(sql, &[&slice.after, &cutoff, &IDS_IN_A_SLICE]).await? {
+    for row in tx
+        .query(sql, &[&slice.after, &cutoff, &IDS_IN_A_SLICE, &slice.last])
+        .await?
+    {
         carts.extend(entry_in(&row)?.served().ok().cloned());
     }
     Ok(carts)

@@ -36,11 +36,13 @@ impl Iterator for Stream {
     type Item = (String, Value);
 
     fn next(&mut self) -> Option<(String, Value)> {
-        let [name, data, blank] = [(); 3].map(|()| self.0.next()?.ok());
-        assert_eq!(blank?, "");
-        Some((
-            name?.strip_prefix("event: ").unwrap().to_owned(),
-            serde_json::from_str(data?.strip_prefix("data: ").unwrap()).unwrap(),
-        ))
+        let name = self.0.next()?.ok()?.strip_prefix("event: ").unwrap().to_owned();
+        let mut data = Vec::new();
+        loop {
+            match self.0.next()?.ok()?.as_str() {
+                "" => return Some((name, serde_json::from_str(&data.join("\n")).unwrap())),
+                line => data.push(line.strip_prefix("data: ").unwrap().to_owned()),
+            }
+        }
     }
 }
