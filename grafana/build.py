@@ -183,7 +183,11 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "Caches",
             "bytes",
             "On the pod where each is largest.",
-            {"carts": "max(@cache_bytes)", "rendered answers": "max(@answer_cache_bytes)"},
+            {
+                "carts": "max(@cache_bytes)",
+                "rendered answers": "max(@answer_cache_bytes)",
+                "held for slow clients": "max(@held_bytes)",
+            },
         ),
         graph("Partitions", "short", "Those that each pod reads.", by_pod("@assigned_partitions")),
     ],

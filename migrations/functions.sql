@@ -174,17 +174,18 @@ BEGIN
 END $$;
 
 -- The feed rows that this snapshot sees and `seen` did not, oldest first, and the store's state in
--- the same snapshot. `changes` is null if a full load would be the lighter way to catch up.
+-- the same snapshot. `changes` is null if they are too many for one reply.
 CREATE OR REPLACE FUNCTION follow(schema_name text, known_version integer, known_epoch bigint, topic text, seen text,
                                   OUT snapshot text, OUT trims bigint, OUT now timestamptz, OUT as_of timestamptz,
                                   OUT work_waits boolean, OUT changes bytea[], OUT evidence bytea[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    max_bytes CONSTANT integer := 32 * 1024 * 1024;
+    max_bytes CONSTANT integer := 8 * 1024 * 1024;
     -- By then the pod that queued a task has usually claimed it.
     unclaimed_after CONSTANT interval := '20 ms';
     later xid8 := pg_snapshot_xmax(seen::pg_snapshot);
     running xid8[] := ARRAY(SELECT pg_snapshot_xip(seen::pg_snapshot));
+    bytes bigint;
 BEGIN
     PERFORM set_config('search_path', quote_ident(schema_name), true);
     PERFORM expect(schema_name, known_version, known_epoch);
@@ -194,11 +195,13 @@ BEGIN
     now := now();
     as_of := store_as_of(topic);
     work_waits := EXISTS (SELECT FROM tasks WHERE due_at < now() - unclaimed_after);
-    IF max_bytes > (SELECT coalesce(sum(octet_length(feed.changes)), 0)
-                    FROM feed WHERE xid >= later OR xid = ANY (running)) THEN
-        SELECT coalesce(array_agg(feed.changes ORDER BY seq) FILTER (WHERE feed.changes IS NOT NULL), '{}'),
-               array_agg(feed.evidence) FILTER (WHERE feed.evidence IS NOT NULL)
-        INTO changes, evidence
-        FROM feed WHERE xid >= later OR xid = ANY (running);
+    SELECT coalesce(sum(octet_length(feed.changes)), 0), array_agg(feed.evidence) FILTER (WHERE feed.evidence IS NOT NULL)
+    INTO bytes, evidence
+    FROM feed WHERE xid >= later OR xid = ANY (running);
+    IF bytes = 0 THEN
+        changes := '{}';
+    ELSIF bytes < max_bytes THEN
+        SELECT array_agg(feed.changes ORDER BY seq) INTO changes
+        FROM feed WHERE (xid >= later OR xid = ANY (running)) AND feed.changes IS NOT NULL;
     END IF;
 END $$;

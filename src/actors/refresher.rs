@@ -11,7 +11,7 @@ use crate::cache::{Cache, Freshness, Loader};
 use crate::event::{Changes, Rules};
 use crate::holes::{Evidence, Hole, Holes, Judge};
 use crate::metrics;
-use crate::postgres::feed::{self, Cursor};
+use crate::postgres::feed::{self, Cursor, Pages, Rows};
 use crate::postgres::{self, Database, Mode, Tx, evidence, store};
 use crate::runtime::{AnyOf, Job, Mailbox, Pause, Receive, Vitals};
 use crate::time::{Clock, Time};
@@ -22,6 +22,7 @@ const QUIET_AFTER: Duration = Duration::from_secs(1);
 const QUIET_PAUSE: Duration = Duration::from_millis(100);
 /// A long load shows that it is alive once in this many carts.
 const CARTS_BETWEEN_SIGNS: usize = 4096;
+const DISCARDED_AT_ONCE: usize = 100;
 
 /// Where the cache writer takes the cache's content.
 #[derive(Clone)]
@@ -55,7 +56,9 @@ enum CacheState {
     Unknown,
     /// It reflects this cursor, and the feed can take it on from there.
     Following(Cursor),
-    /// It reflects this cursor, but the feed has moved on too far.
+    /// The same, but the changes since are too many for one reply.
+    FarBehind(Cursor),
+    /// It reflects this cursor, but the feed no longer has all the changes since.
     LeftBehind(Cursor),
 }
 
@@ -76,7 +79,7 @@ struct Snapshot {
     cursor: Cursor,
     now: Time,
     freshness: Option<Freshness>,
-    rows: Option<Vec<Vec<u8>>>,
+    rows: Rows,
     new_evidence: Evidence,
 }
 
@@ -100,10 +103,11 @@ impl Refresher {
     /// Builds a new cache beside the old one, which goes on serving.
     async fn load(&self, state: &mut State) -> anyhow::Result<()> {
         let mut tx = self.database.begin(Mode::Snapshot).await?;
+        feed::hold_trims(&tx).await?;
         let snapshot = self.snapshot(&tx, None).await?;
         let evidence = evidence::read(&tx).await?;
         let mut loader = Loader::new(self.rules.clone(), &self.cache);
-        store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
+        let damaged = store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
             if let Ok(cart) = entry.served() {
                 loader.add(cart);
             }
@@ -115,6 +119,10 @@ impl Refresher {
         .await?;
         let began = tx.began();
         tx.commit().await?;
+        if !damaged.is_empty() {
+            // The next load finds the hole that this makes.
+            return Ok(self.discard(&damaged).await?);
+        }
         let carts = loader.count();
         let loaded = loader.finish();
         tracing::info!(carts, took = ?began.elapsed(), "loaded the window");
@@ -134,29 +142,44 @@ impl Refresher {
         Ok(())
     }
 
+    async fn discard(&self, damaged: &[store::Damaged]) -> postgres::Result<()> {
+        for some in damaged.chunks(DISCARDED_AT_ONCE) {
+            tracing::error!(carts = some.len(), "{}, so it is set aside", some[0]);
+            let tx = self.database.begin(Mode::Lazy).await?;
+            store::discard(&tx, some).await?;
+            tx.commit().await?;
+            self.vitals.report_alive();
+        }
+        Ok(())
+    }
+
     async fn follow(&self, state: &mut State, from: Cursor) -> anyhow::Result<()> {
         // The audit must see the very snapshot that the new cursor names.
         let audits = state.audit.is_due();
-        let mode = if audits { Mode::Snapshot } else { Mode::OneCall };
-        let tx = self.database.begin(mode).await?;
+        let keeps_snapshot = audits || matches!(state.cache, CacheState::FarBehind(_));
+        let mode = if keeps_snapshot { Mode::Snapshot } else { Mode::OneCall };
+        let mut tx = self.database.begin(mode).await?;
         let snapshot = self.snapshot(&tx, Some(&from)).await?;
-        let Some(rows) = snapshot.rows else {
-            state.cache = CacheState::LeftBehind(from);
-            return Ok(tx.commit().await?);
+        let (rows, mut pages) = match snapshot.rows {
+            Rows::Here(rows) => (rows, Pages::default()),
+            Rows::TooMany if keeps_snapshot => (Vec::new(), Pages::after(&tx, &from).await?),
+            Rows::TooMany => {
+                state.cache = CacheState::FarBehind(from);
+                return Ok(tx.commit().await?);
+            }
+            Rows::Gone => {
+                state.cache = CacheState::LeftBehind(from);
+                return Ok(tx.commit().await?);
+            }
         };
 
         state.cache = CacheState::Unknown;
         state.evidence.merge(&snapshot.new_evidence);
         let holes = self.judge(&state.evidence);
-        // Reads see each change as it is applied, so meanwhile they get the holes of both states.
-        if !rows.is_empty() && holes != self.cache.holes() {
-            self.set_holes(holes.together_with(&self.cache.holes())).await?;
-        }
-        for row in rows {
-            let changes = Changes::from_blob(&row)?;
-            self.metrics.changes.inc_by(changes.carts.len() as u64);
-            self.cache_writer.apply.ask(Apply(changes)).await??;
-            state.last_change = Some(Instant::now());
+        self.apply(rows, &holes, state).await?;
+        while let Some(rows) = pages.next(&mut tx).await? {
+            self.apply(rows, &holes, state).await?;
+            self.vitals.report_alive();
         }
         let is_complete = snapshot.freshness.is_some() && !holes.keeps_unready();
         self.set_holes(holes).await?;
@@ -171,6 +194,22 @@ impl Refresher {
         }
         tx.commit().await?;
         Ok(self.record(&state.evidence.conclusions(is_complete)).await?)
+    }
+
+    /// `holes` are those of the state that the rows lead to.
+    async fn apply(&self, rows: Vec<Vec<u8>>, holes: &Holes, state: &mut State) -> anyhow::Result<()> {
+        // Reads see each change as it is applied, so meanwhile they get the holes of both states.
+        let earlier = self.cache.holes();
+        if !rows.is_empty() && !holes.all().iter().all(|hole| earlier.all().contains(hole)) {
+            self.set_holes(holes.together_with(&earlier)).await?;
+        }
+        for row in rows {
+            let changes = Changes::from_blob(&row)?;
+            self.metrics.changes.inc_by(changes.carts.len() as u64);
+            self.cache_writer.apply.ask(Apply(changes)).await??;
+            state.last_change = Some(Instant::now());
+        }
+        Ok(())
     }
 
     /// Logs each cause that comes or goes.
@@ -232,12 +271,12 @@ impl Job for Refresher {
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         let _timer = self.metrics.duration.start_timer();
         match &state.cache {
-            CacheState::Following(cursor) => self.follow(state, cursor.clone()).await?,
+            CacheState::Following(cursor) | CacheState::FarBehind(cursor) => self.follow(state, cursor.clone()).await?,
             CacheState::Unknown | CacheState::LeftBehind(_) => self.load(state).await?,
         }
         let is_busy = state.last_change.is_some_and(|last| last.elapsed() < QUIET_AFTER);
         Ok(match state.cache {
-            CacheState::LeftBehind(_) => Pause::NONE,
+            CacheState::FarBehind(_) | CacheState::LeftBehind(_) => Pause::NONE,
             _ if is_busy => Pause::between(MIN_PAUSE, Phase::REFRESH.due_in(self.clock.now())),
             _ => Pause::between(MIN_PAUSE, QUIET_PAUSE),
         })

@@ -28,7 +28,7 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
     }
 
     let mut out = BufWriter::new(io::stdout().lock());
-    store::scan_active(&mut tx, progress.now - config.cache.window, |entry| {
+    let damaged = store::scan_active(&mut tx, progress.now - config.cache.window, |entry| {
         if let Some(Content::Cart { cart, unkept }) = entry.winner.map(|winner| winner.content) {
             writeln!(out, "{}", config.decoder.export(&cart, &unkept))?;
         }
@@ -36,5 +36,13 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
     })
     .await?;
     out.flush()?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    for entry in &damaged {
+        eprintln!("cart-replica: {entry}");
+    }
+    anyhow::ensure!(
+        damaged.is_empty(),
+        "the export lacks the carts whose entries are damaged"
+    );
+    Ok(())
 }

@@ -111,11 +111,14 @@ impl Evidence {
         }
     }
 
-    /// The merge of stored pieces.
-    pub fn from_blobs(blobs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Self, BlobError> {
+    /// The merge of stored pieces. One that is damaged may have told of any loss until `now`.
+    pub fn from_blobs(blobs: impl IntoIterator<Item = impl AsRef<[u8]>>, now: Time) -> Result<Self, BlobError> {
         let mut evidence = Self::default();
         for blob in blobs {
-            evidence.merge(&Self::from_blob(blob.as_ref())?);
+            match Self::from_blob(blob.as_ref()) {
+                Err(BlobError::Damaged(_)) => evidence.add_loss(Loss::Damaged, now),
+                piece => evidence.merge(&piece?),
+            }
         }
         Ok(evidence)
     }

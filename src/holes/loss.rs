@@ -11,7 +11,7 @@ pub enum Loss {
     Expired(i32),
     /// The log was cut back, or the topic made anew, with records still unread.
     CutBack(i32),
-    /// A task could not be opened.
+    /// A task, an entry or a piece of evidence could not be opened.
     Damaged,
     /// Kafka's retention had dropped records before the replica began to read.
     ShortRetention(i32),

@@ -91,7 +91,7 @@ impl Replica {
     }
 
     fn evidence(&self) -> Evidence {
-        Evidence::from_blobs(self.pieces.iter().map(Evidence::to_blob)).unwrap()
+        Evidence::from_blobs(self.pieces.iter().map(Evidence::to_blob), Time(0)).unwrap()
     }
 
     fn holes(&self, now: u64) -> Holes {
@@ -374,7 +374,7 @@ fn every_order_and_grouping_of_the_pieces_gives_the_same_evidence() {
         let in_order = replica.evidence();
         rng.shuffle(&mut replica.pieces);
         let groups = replica.pieces.chunks(rng.usize(1..6));
-        let merge = |group: &[Evidence]| Evidence::from_blobs(group.iter().map(Evidence::to_blob)).unwrap();
+        let merge = |group: &[Evidence]| Evidence::from_blobs(group.iter().map(Evidence::to_blob), Time(0)).unwrap();
         replica.pieces = groups.map(merge).collect();
         assert_eq!(replica.evidence(), in_order, "seed {seed}");
     }

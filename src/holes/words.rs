@@ -82,7 +82,7 @@ impl Hole {
                  when its log was cut back or the topic was made anew"
             ),
             Cause::Loss(Loss::Damaged) => {
-                format!("A task that arrived at {until:.0} is damaged, and its events are lost")
+                format!("Something in the database is damaged, and events from as late as {until:.0} are lost")
             }
             Cause::Loss(Loss::ShortRetention(partition)) => format!(
                 "When this schema began to read partition {partition}, the topic's retention had already \
@@ -118,7 +118,10 @@ impl Hole {
             Cause::Loss(Loss::Expired(_) | Loss::ShortRetention(_)) => {
                 format!("Raise the topic's retention above `store.retention`. {BACKFILL}")
             }
-            Cause::Loss(Loss::CutBack(_) | Loss::Damaged) => BACKFILL.to_owned(),
+            Cause::Loss(Loss::CutBack(_)) => BACKFILL.to_owned(),
+            Cause::Loss(Loss::Damaged) => {
+                format!("`cart-replica dead-letters list` names a damaged cart or task. {BACKFILL}")
+            }
             Cause::Loss(Loss::Forgotten) => {
                 "Ask with a narrower `within` until then, or backfill the window and run `cart-replica holes accept`"
                     .to_owned()

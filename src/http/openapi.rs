@@ -90,7 +90,7 @@ fn summary(kind: Kind) -> &'static str {
     match kind {
         Kind::Get => "A group's active states, in the order of their ids",
         Kind::Count => "A group's count and sums, or every group's",
-        Kind::Watch => "A snapshot, then every change: snapshot, synced, upsert, remove and progress events",
+        Kind::Watch => "A snapshot, then every change: snapshot, synced, upsert, remove, progress and end events",
         Kind::GetById => "One active state",
         Kind::Events => "Queues all of the events, or none",
         Kind::Healthz => "Whether the pod's actors are alive",

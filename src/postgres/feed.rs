@@ -3,6 +3,7 @@
 //! A cursor is a snapshot, and following it gives the rows that the next snapshot sees and it did not.
 //! So a late commit is never missed, and an unrelated open transaction delays nothing.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::error::Result;
@@ -12,6 +13,13 @@ use crate::blob::Blob;
 use crate::event::Changes;
 use crate::holes::Evidence;
 use crate::time::Time;
+
+/// The class of the advisory lock that `hold_trims` takes.
+const HOLD_LOCK_CLASS: i32 = i32::from_be_bytes(*b"feed");
+/// After this long there is a trim even so: the holder may have frozen.
+const MAX_HOLD: Duration = Duration::from_secs(3600);
+/// A page ends with the row that brings it to this.
+const PAGE_BYTES: i32 = 8 << 20;
 
 /// A transaction may append once. Does nothing if both are empty.
 pub(super) async fn append(tx: &Tx, changes: &Changes, evidence: &Evidence) -> Result<()> {
@@ -44,6 +52,16 @@ impl Cursor {
     }
 }
 
+/// The changes from one cursor to the next.
+pub enum Rows {
+    /// Blobs of [`Changes`], oldest first.
+    Here(Vec<Vec<u8>>),
+    /// [`Pages`] has them.
+    TooMany,
+    /// Only a full load can catch up.
+    Gone,
+}
+
 /// The store as one snapshot saw it.
 pub struct Progress {
     pub cursor: Cursor,
@@ -52,8 +70,7 @@ pub struct Progress {
     pub as_of: Option<Time>,
     /// A task is due, and no pod has claimed it.
     pub work_waits: bool,
-    /// Blobs of [`Changes`], oldest first. `None` if only a full load can catch up.
-    pub rows: Option<Vec<Vec<u8>>>,
+    pub rows: Rows,
     /// What those rows add.
     pub evidence: Evidence,
 }
@@ -71,26 +88,82 @@ pub async fn follow(tx: &Tx, topic: Option<&str>, from: Option<&Cursor>) -> Resu
     // The next trim deletes only rows that were visible before the last, which `from` saw.
     let none_trimmed = from.is_some_and(|from| cursor.trims <= from.trims + 1);
     let pieces: Option<Vec<&[u8]>> = row.get("evidence");
+    let now = row.get("now");
     Ok(Progress {
-        evidence: Evidence::from_blobs(pieces.unwrap_or_default())?,
+        evidence: Evidence::from_blobs(pieces.unwrap_or_default(), now)?,
         cursor,
-        now: row.get("now"),
+        now,
         as_of: row.get("as_of"),
         work_waits: row.get("work_waits"),
-        rows: if none_trimmed { row.get("changes") } else { None },
+        rows: match row.get("changes") {
+            _ if !none_trimmed => Rows::Gone,
+            Some(blobs) => Rows::Here(blobs),
+            None => Rows::TooMany,
+        },
     })
 }
 
-/// Deletes the rows that were already visible at the last trim, if that was at least `age` ago.
+/// The rows after a cursor that have yet to be fetched: each one's transaction and size, oldest first.
+#[derive(Default)]
+pub struct Pages(VecDeque<(String, i32)>);
+
+impl Pages {
+    /// `tx` must keep to the snapshot in which `follow` found too many.
+    pub async fn after(tx: &Tx, from: &Cursor) -> Result<Self> {
+        hold_trims(tx).await?;
+        let sql = "
+            SELECT xid::text, octet_length(changes) FROM feed
+            WHERE changes IS NOT NULL AND NOT pg_visible_in_snapshot(xid, $1::pg_snapshot) ORDER BY seq";
+        let rows = tx.query(sql, &[&from.snapshot.as_str()]).await?;
+        Ok(Self(rows.iter().map(|row| (row.get(0), row.get(1))).collect()))
+    }
+
+    /// Blobs of [`Changes`], oldest first.
+    pub async fn next(&mut self, tx: &mut Tx) -> Result<Option<Vec<Vec<u8>>>> {
+        let mut xids = Vec::new();
+        let mut bytes = 0;
+        while bytes < PAGE_BYTES
+            && let Some((xid, size)) = self.0.pop_front()
+        {
+            xids.push(xid);
+            bytes += size;
+        }
+        tx.renew();
+        if xids.is_empty() {
+            return Ok(None);
+        }
+        let sql = "SELECT changes FROM feed WHERE xid = ANY (string_to_array($1, ',')::xid8[]) ORDER BY seq";
+        let rows = tx.query(sql, &[&xids.join(",").as_str()]).await?;
+        Ok(Some(rows.iter().map(|row| row.get(0)).collect()))
+    }
+}
+
+/// Keeps the rows after the transaction's snapshot until it ends, so that it can be followed however long it took.
+pub async fn hold_trims(tx: &Tx) -> Result<()> {
+    let sql = "SELECT pg_advisory_xact_lock_shared($1, hashtext($2))";
+    tx.execute(sql, &[&HOLD_LOCK_CLASS, &tx.schema()]).await?;
+    Ok(())
+}
+
+/// Deletes the rows that were already visible at the last trim, if that was at least `age` ago and nobody holds them.
 pub async fn trim(tx: &Tx, age: Duration) -> Result<u64> {
     let sql = "
         WITH last AS MATERIALIZED (
-            SELECT mark FROM epoch WHERE marked_at <= now() - make_interval(secs => $1) FOR UPDATE
+            SELECT mark FROM epoch
+            WHERE marked_at <= now() - make_interval(secs => $1)
+              AND (marked_at <= now() - make_interval(secs => $2) OR NOT EXISTS (
+                  SELECT FROM pg_locks
+                  WHERE locktype = 'advisory' AND classid = $3::oid AND objid = hashtext($4)::oid
+                    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())))
+            FOR UPDATE
         ), marked AS (
             UPDATE epoch SET trims = trims + 1, mark = pg_current_snapshot(), marked_at = now() FROM last
         )
         DELETE FROM feed USING last WHERE pg_visible_in_snapshot(xid, last.mark) RETURNING evidence";
-    let rows = tx.query(sql, &[&age.as_secs_f64()]).await?;
+    let [age, max_hold] = [age, MAX_HOLD].map(|span| span.as_secs_f64());
+    let rows = tx
+        .query(sql, &[&age, &max_hold, &HOLD_LOCK_CLASS, &tx.schema()])
+        .await?;
     evidence::keep(tx, rows.iter().filter_map(|row| row.get("evidence")).collect()).await?;
     Ok(rows.len() as u64)
 }

@@ -88,6 +88,11 @@ impl Tx {
         self.deadline = Instant::now() + timeout;
     }
 
+    /// Gives it as long again as it had when it began.
+    pub(super) fn renew(&mut self) {
+        self.extend(TIMEOUT);
+    }
+
     pub(super) fn client(&self) -> &Client {
         assert!(!self.is_one_call, "only a call may run outside a transaction");
         self.connection()
@@ -163,7 +168,7 @@ impl Tx {
             }
             // The next page is usually there already, and other actors share the caller's thread.
             tokio::task::yield_now().await;
-            self.extend(TIMEOUT);
+            self.renew();
         }
         Ok(())
     }

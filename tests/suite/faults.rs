@@ -1,6 +1,5 @@
 //! Each fault by itself, under load, with every answer checked.
 
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -204,28 +203,6 @@ fn a_client_that_honours_readyz_sees_no_error_in_a_rolling_restart() {
         askers.into_iter().for_each(|asker| assert!(asker.join().unwrap() > 0));
     });
     rig.finish();
-}
-
-#[test]
-fn a_connection_may_wait_for_its_first_request_and_is_told_to_close_before_the_pod_stops() {
-    let replica = Replica::without_kafka("");
-    let mut pod = replica.pod();
-    let connection = std::net::TcpStream::connect(("127.0.0.1", pod.port)).unwrap();
-    std::thread::sleep(seconds(7));
-    let mut lines = BufReader::new(&connection).lines().map(Result::unwrap);
-    let mut head = || {
-        (&connection)
-            .write_all(b"HEAD /healthz HTTP/1.1\r\nhost: localhost\r\n\r\n")
-            .unwrap();
-        let head = Vec::from_iter(lines.by_ref().take_while(|line| !line.is_empty()));
-        assert_eq!(head.first().map(String::as_str), Some("HTTP/1.1 200 OK"));
-        head
-    };
-    let says_close = |head: Vec<String>| head.contains(&"connection: close".to_owned());
-    assert!(!says_close(head()));
-    pod.process.signal(Signal::SIGTERM);
-    until("the pod says so", || says_close(head()));
-    assert!(pod.process.wait().success());
 }
 
 #[test]

@@ -94,7 +94,8 @@ fn a_generous_client_keeps_reading_through_an_outage_while_carts_go_on_expiring(
     assert_eq!(pod.try_post(cart("lost", 1, "w1")).status, 503);
     let began = Time::system();
     assert!(
-        watch.count() > 0 && Time::system() < began + seconds(60),
+        watch.last().unwrap() == ("end".to_owned(), serde_json::json!({"reason": "stale"}))
+            && Time::system() < began + seconds(60),
         "the stream should end by itself"
     );
     until_eq(

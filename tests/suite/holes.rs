@@ -75,7 +75,8 @@ fn a_renamed_field_that_gets_everything_refused_stops_every_read_on_every_pod_un
     ] {
         hole(&second, path, "refused");
     }
-    assert!(watch.skip(1).all(|(name, _)| name == "progress"));
+    let after_opening = Vec::from_iter(watch.skip(2).filter(|(name, _)| name != "progress"));
+    assert_eq!(after_opening, [("end".to_owned(), json!({"reason": "incomplete"}))]);
     for (path, status) in [
         (format!("{COUNT}&incomplete=allow"), 200),
         ("/get/by-id?cart_id=c1".to_owned(), 200),
@@ -108,7 +109,7 @@ fn a_renamed_field_that_gets_everything_refused_stops_every_read_on_every_pod_un
         (&json!("refused"), &json!(true))
     );
     assert!(parse_time(listed["ends_at"].as_str().unwrap()) > Time::system() + seconds(HOUR));
-    assert_eq!(lenient.next().unwrap().0, "snapshot");
+    assert_eq!([(); 2].map(|()| lenient.change().0), ["snapshot", "synced"]);
     assert_eq!(lenient.change().1["cart_id"], "mended");
 
     assert_eq!(replica.run(&["holes", "accept"]).json(), json!({"accepted": 1}));

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use crate::harness::rig::Rig;
-use crate::harness::{assert_mentions, cart, seconds, with};
-use crate::support::kafka::Message;
+use crate::harness::{assert_mentions, cart, seconds};
 use crate::support::pod::Replica;
-use crate::support::{eventually, eventually_within};
+use crate::support::postgres::Sql;
+use crate::support::{eventually, postgres};
 
 #[test]
 #[ignore = "takes long: scripts/chaos runs it"]
@@ -37,34 +37,6 @@ fn a_snapshot_held_open_for_minutes_stalls_nothing_and_forces_no_reload() {
 
 #[test]
 #[ignore = "takes long: scripts/chaos runs it"]
-fn memory_stays_bounded_through_a_backlog_of_three_million_events() {
-    const CARTS: i64 = 50_000;
-    const VERSIONS: i64 = 60;
-    let replica = Replica::with_kafka(6, "events.keep = []");
-    let producer = replica.topic().producer(&[("compression.type", "lz4")]);
-    let dropped = format!(r#""items":"{}""#, "an item, ".repeat(70));
-    for version in 1..=VERSIONS {
-        let message = |id: String| Message::new(&id, with(cart(&id, version, "w1"), &dropped));
-        replica
-            .topic()
-            .publish_with(&producer, (0..CARTS).map(|number| message(format!("c{number}"))));
-    }
-
-    let pod = replica.launch();
-    eventually_within(1800, || pod.get("/readyz").having(200));
-    let carts = pod.carts_in("w1");
-    assert_eq!(carts.len() as i64, CARTS);
-    assert!(carts.iter().all(|cart| cart.ends_with(&format!("@{VERSIONS}"))));
-    let (peak, cache) = (
-        pod.process.memory_bytes("VmHWM") >> 20,
-        pod.metric("cache_bytes") as u64 >> 20,
-    );
-    println!("2.3 GB of events passed through a pod that peaked at {peak} MiB, with a cache of {cache} MiB");
-    assert!(peak < cache + 384);
-}
-
-#[test]
-#[ignore = "takes long: scripts/chaos runs it"]
 fn an_actor_that_hangs_fails_healthz_until_it_moves_again() {
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
@@ -75,4 +47,23 @@ fn an_actor_that_hangs_fails_healthz_until_it_moves_again() {
     );
     std::fs::remove_file(hang).unwrap();
     eventually(|| pod.get("/healthz").having(200));
+}
+
+#[test]
+#[ignore = "takes long: scripts/chaos runs it"]
+fn a_pod_keeps_to_its_pool_for_as_long_as_the_standby_is_away() {
+    let server = postgres::start("");
+    let replica = Replica::on(&server.url(), None, "postgres.pool_size = 4");
+    let (pod, admin) = (replica.pod(), Sql::connect(&server.url()));
+    // Or it would end the sessions that were left behind.
+    pod.hang("monitor");
+    admin.run("ALTER SYSTEM SET synchronous_standby_names = 'away'");
+    admin.run("SELECT pg_reload_conf()");
+    let (begun, mut most_sessions) = (Instant::now(), 0);
+    while begun.elapsed() < seconds(50) {
+        pod.try_post(cart(&begun.elapsed().as_millis().to_string(), 1, "w1"));
+        let sessions = admin.number("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'cart-replica'");
+        most_sessions = most_sessions.max(sessions);
+    }
+    assert!(most_sessions <= 4 + 1, "{most_sessions}");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cart_replica::blob::Blob;
 use cart_replica::event::{Change, Changes, Event};
-use cart_replica::postgres::feed::{self, Cursor, Progress};
+use cart_replica::postgres::feed::{self, Cursor, Progress, Rows};
 use cart_replica::postgres::{Database, Mode, store};
 use fastrand::Rng;
 
@@ -64,7 +64,9 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
             }
             tx.commit().await.unwrap();
 
-            let rows = follow(&database, Some(&before)).await.rows.unwrap();
+            let Rows::Here(rows) = follow(&database, Some(&before)).await.rows else {
+                panic!("the feed should have them")
+            };
             let expected = model(&history).into_iter().map(|(id, cart)| (id, cart.json));
             assert_eq!(applied(&rows), expected.collect(), "seed {seed}");
         });

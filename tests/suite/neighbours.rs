@@ -2,7 +2,8 @@
 
 use std::io::Read;
 
-use crate::harness::{cart, with};
+use crate::harness::sse::Stream;
+use crate::harness::{ask_and_stall, assert_mentions, cart, with};
 use crate::support::pod::{Replica, Reply};
 use crate::support::{eventually, until};
 
@@ -72,4 +73,68 @@ fn many_posts_that_wait_for_postgres_take_one_connection_and_starve_nothing() {
         assert_eq!((most_waiting, statuses), (1, vec![200; 20]));
     });
     assert_eq!(pod.carts_in("w1").len(), 40);
+}
+
+#[test]
+fn once_slow_clients_hold_the_budget_large_answers_are_refused_and_others_go_on() {
+    const LARGE: [&str; 2] = ["/get/by-warehouse?warehouse_id=large", "/watch/by-warehouse"];
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(20_000));
+    let write = |version| {
+        pod.post(Vec::from_iter((0..1500).map(|id| with(cart(&id.to_string(), version, "large"), &note))).join("\n"));
+        pod.post(cart("small", version, "w1"));
+        assert_eq!(pod.carts_in("w1"), [format!("small@{version}")]);
+    };
+    write(1);
+    let etag = pod.get(LARGE[0]).header("etag").to_owned();
+    let mut slow = Vec::new();
+    for (version, path) in (2..).zip(LARGE) {
+        slow.push(pod.request("GET", path).send().unwrap().error_for_status().unwrap());
+        write(version);
+    }
+
+    until("each holds 30 MB", || pod.metric("held_bytes") > 55e6);
+    for path in LARGE {
+        let refusal = pod.get(path).having(503).unwrap();
+        assert_eq!(refusal.header("retry-after"), "1");
+        assert_mentions(&refusal.text(), &["read slowly"]);
+    }
+    for light in [
+        "/count/by-warehouse?warehouse_id=large",
+        "/count/by-warehouse",
+        "/get/by-id?cart_id=1",
+    ] {
+        pod.get(light).having(200).unwrap();
+    }
+    assert_eq!(
+        Stream::open(&pod, "/watch/by-warehouse?warehouse_id=w1").change().0,
+        "snapshot"
+    );
+
+    let first = slow.remove(0);
+    assert_eq!(first.headers()["etag"], etag);
+    assert_eq!(first.text().unwrap().matches(r#""version":1,"#).count(), 1500);
+    drop(slow);
+    until("it is all free again", || pod.metric("held_bytes") == 0.0);
+    pod.get(LARGE[0]).having(200).unwrap();
+}
+
+#[test]
+fn clients_that_stop_reading_large_carts_share_one_bound() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    pod.post(with(
+        cart("c1", 1, "w1"),
+        &format!(r#""note":"{}""#, "x".repeat(3 << 20)),
+    ));
+    pod.carts_in("w1");
+    let before = pod.process.reset_peak_memory();
+    let paths = ["/get/by-id?cart_id=c1", "/watch/by-warehouse?warehouse_id=w1"];
+    let stalled = Vec::from_iter((0..100).map(|nth| ask_and_stall(&pod, paths[nth % 2])));
+    // It waits for room, as they do, and gives up.
+    until("there is no room", || pod.get(paths[0]).status == 503);
+    assert!(pod.process.memory_bytes("VmHWM") < before + (80 << 20));
+    drop(stalled);
+    eventually(|| pod.get(paths[0]).having(200));
 }

@@ -96,6 +96,18 @@ fn the_page_shows_a_hole_with_its_cause_and_what_to_do() {
 }
 
 #[test]
+fn the_page_shows_a_group_whose_snapshot_takes_several_lines() {
+    let replica = Replica::without_kafka("");
+    let (pod, browser) = (replica.pod(), Browser::start());
+    pod.post(Vec::from_iter((0..900).map(|id| cart(&id.to_string(), 1, "w1"))).join("\n"));
+    browser.open(&pod.url("/"));
+    until_eq(
+        || browser.evaluate("document.getElementById('watch-note').textContent.split(';')[0]"),
+        "900 active",
+    );
+}
+
+#[test]
 fn a_browser_s_own_event_source_reads_a_stream() {
     let replica = Replica::without_kafka("");
     let (pod, browser) = (replica.pod(), Browser::start());

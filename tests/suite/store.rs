@@ -1,11 +1,11 @@
 //! How caches follow the store, and what the collector may take from it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cart_replica::postgres::upkeep::{self, Collection};
 use cart_replica::postgres::{Database, Mode, Tx, feed};
 
-use crate::harness::{cart, database, posted, seconds, write};
+use crate::harness::{assert_mentions, cart, database, hole, posted, seconds, with, write};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
 use crate::support::{block_on, until_eq};
@@ -145,4 +145,103 @@ fn a_position_from_an_earlier_leader_satisfies_no_probe_of_a_later_one() {
         sql.run(&format!("UPDATE positions SET leader_epoch = {leader_epoch}"));
         assert_eq!(sql.run("SELECT store_as_of('carts') IS NOT NULL"), [is_reached]);
     }
+}
+
+#[test]
+fn a_load_that_outlasts_the_feed_is_followed_by_the_feed_and_by_no_other_load() {
+    let replica = Replica::without_kafka("");
+    let (database, sql) = (database(&replica), replica.sql());
+    block_on(begin_write(&database, &cart("early", 1, "w1")).commit()).unwrap();
+    // The load reads this just after it has taken its snapshot.
+    sql.run("BEGIN; LOCK evidence");
+    let pod = replica.launch();
+    let waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'evidence'::regclass AND NOT granted";
+    until_eq(|| sql.number(waiting), 1);
+    block_on(begin_write(&database, &cart("late", 1, "w1")).commit()).unwrap();
+    (0..3).for_each(|_| trim(&database));
+    sql.run("ROLLBACK");
+    assert_eq!(pod.carts_in("w1"), ["early@1", "late@1"]);
+    assert_eq!(pod.metric(r#"refreshes_total{kind="full"}"#), 1.0);
+
+    (0..3).for_each(|_| trim(&database));
+    assert_eq!(sql.number("SELECT count(*) FROM feed WHERE changes IS NOT NULL"), 0);
+}
+
+#[test]
+fn a_pod_that_is_far_behind_takes_the_feed_page_by_page_in_its_order() {
+    let replica = Replica::without_kafka("");
+    let (pod, database) = (replica.pod(), database(&replica));
+    let hang = pod.hang("refresher");
+    let noise: String = std::iter::repeat_with(fastrand::alphanumeric).take(2 << 20).collect();
+    for version in 1..=30 {
+        let event = cart(&format!("c{}", version % 3), version, "w1");
+        block_on(begin_write(&database, &with(event, &format!(r#""note":"{noise}""#))).commit()).unwrap();
+    }
+    std::fs::remove_file(hang).unwrap();
+    assert_eq!(pod.carts_in("w1"), ["c0@30", "c1@28", "c2@29"]);
+    let counts = [
+        r#"refreshes_total{kind="full"}"#,
+        "cache_changes_total",
+        "audit_differences_total",
+    ];
+    assert_eq!(counts.map(|count| pod.metric(count)), [1.0, 30.0, 0.0]);
+}
+
+#[test]
+fn a_damaged_entry_is_named_and_is_a_hole_and_stops_neither_a_load_nor_a_write() {
+    let replica = Replica::without_kafka("");
+    let (first, sql) = (replica.pod(), replica.sql());
+    first.post(["loaded", "sound", "written"].map(|id| cart(id, 2, "w1")).join("\n"));
+    first.carts_in("w1");
+    sql.run("UPDATE carts SET entry = substring(entry FOR 9) WHERE id <> 'sound'");
+    let export = replica.run(&["export"]);
+    assert_eq!((export.code, export.stdout.lines().count()), (1, 1));
+    assert_mentions(&export.stderr, &[r#""loaded" is damaged"#, r#""written" is damaged"#]);
+    assert_mentions(&replica.run(&["explain", "loaded"]).stderr, &[r#""loaded" is damaged"#]);
+
+    first.post(cart("written", 2, "w1"));
+    assert_mentions(&hole(&first, "/count/by-warehouse", "lost"), &["damaged"]);
+    let second = replica.pod();
+    hole(&second, "/count/by-warehouse", "lost");
+    let causes = Vec::from_iter(replica.dead_letters().iter().map(|letter| letter["cause"].to_string()));
+    assert!(causes.len() == 2 && causes[0].contains("written") && causes[1].contains("loaded"));
+
+    replica.run(&["holes", "accept"]).success();
+    for pod in [first, second] {
+        assert_eq!(pod.carts_in("w1"), ["sound@2", "written@2"]);
+        assert_eq!(pod.metric("audit_differences_total"), 0.0);
+    }
+}
+
+#[test]
+fn damaged_evidence_is_a_hole_and_stops_neither_a_load_nor_a_trim() {
+    let replica = Replica::without_kafka("");
+    let (first, sql, database) = (replica.pod(), replica.sql(), database(&replica));
+    first.post(cart("c1", 1, "w1"));
+    first.carts_in("w1");
+    sql.run(r"INSERT INTO feed (evidence) VALUES ('\x02ff')");
+    hole(&first, "/count/by-warehouse", "lost");
+    (0..2).for_each(|_| trim(&database));
+    let second = replica.pod();
+    hole(&second, "/count/by-warehouse", "lost");
+    replica.run(&["holes", "accept"]).success();
+    assert_eq!(second.carts_in("w1"), ["c1@1"]);
+}
+
+#[test]
+fn the_audit_takes_large_carts_a_few_at_a_time_and_still_reaches_the_last() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(600_000));
+    pod.post(Vec::from_iter((0..8).map(|id| with(cart(&format!("c{id}"), 1, "w1"), &note))).join("\n"));
+    pod.carts_in("w1");
+    let (begun, before) = (Instant::now(), pod.metric("audited_carts_total"));
+    replica.sql().run("DELETE FROM carts WHERE id = 'c7'");
+    until_eq(|| pod.metric("audit_differences_total"), 1.0);
+    crate::support::until("it has gone on", || pod.metric("audited_carts_total") >= before + 10.0);
+    let (carts, steps) = (
+        pod.metric("audited_carts_total") - before,
+        begun.elapsed().as_secs() + 2,
+    );
+    assert!(carts <= 2.0 * steps as f64, "{carts} carts in {steps} steps");
 }

@@ -1,17 +1,16 @@
 //! `/watch` on real pods.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Read};
 
 use cart_replica::time::Time;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use crate::harness::sse::Stream;
-use crate::harness::{cart, cart_at, deleted, parse_time, seconds, with};
+use crate::harness::{allow_many_files, ask_and_stall, cart, cart_at, deleted, parse_time, seconds, with};
 use crate::model::Mirror;
-use crate::support::pod::{Pod, Replica};
-use crate::support::{until, until_eq};
+use crate::support::pod::Replica;
+use crate::support::process::Signal;
+use crate::support::until_eq;
 
 const W1: &str = "/watch/by-warehouse?warehouse_id=w1";
 
@@ -41,6 +40,7 @@ fn a_stream_gives_a_snapshot_and_then_each_change_with_its_reason() {
             pod.get("/get/by-warehouse?warehouse_id=w1").json()
         )
     );
+    assert_eq!(one.next().unwrap().0, "synced");
     assert_eq!(
         [(); 3].map(|()| brief(all.change())),
         ["snapshot w1 4", "snapshot w2 1", "synced"]
@@ -101,53 +101,80 @@ fn a_progress_event_comes_after_every_change_that_it_covers() {
     }
 }
 
-fn connect(pod: &Pod) -> TcpStream {
-    let mut socket = TcpStream::connect(("127.0.0.1", pod.port)).unwrap();
-    socket.set_read_timeout(Some(seconds(90))).unwrap();
-    write!(socket, "GET {W1} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
-    socket
-}
-
 #[test]
 fn a_thousand_watchers_all_hear_of_a_change() {
-    getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard))
-        .unwrap();
+    allow_many_files();
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
-    let sockets: Vec<_> = (0..1000).map(|_| connect(&pod)).collect();
+    let sockets: Vec<_> = (0..1000).map(|_| ask_and_stall(&pod, W1)).collect();
     until_eq(|| pod.metric("watchers"), 1000.0);
     pod.post(cart("news", 1, "w1"));
     for socket in sockets {
-        let mut lines = std::io::BufRead::lines(std::io::BufReader::new(socket)).map(Result::unwrap);
+        let mut lines = BufReader::new(socket).lines().map(Result::unwrap);
         assert!(lines.any(|line| line.starts_with(r#"data: {"cart_id":"news""#)));
     }
     until_eq(|| pod.metric("watchers"), 0.0);
 }
 
 #[test]
-fn a_watcher_that_stops_reading_is_dropped_and_delays_nobody() {
+fn a_slow_watcher_skips_versions_is_told_only_what_it_has_and_delays_nobody() {
+    const CARTS: usize = 40;
+    const VERSIONS: i64 = 30;
     let replica = Replica::without_kafka("");
     let pod = replica.pod();
-    let (mut stalled, mut prompt) = (connect(&pod), Stream::open(&pod, W1));
-    until_eq(|| pod.metric("watchers"), 2.0);
-    assert_eq!(prompt.change().0, "snapshot");
+    let (mut slow, mut prompt) = (Stream::open(&pod, W1), Stream::open(&pod, W1));
+    let note = format!(r#""note":"{}""#, "x".repeat(100_000));
+    let (mut mirror, mut acknowledged, mut upserts) = (Mirror::default(), Vec::new(), 0);
+    // Returns whether it has every version by its own account.
+    let mut read_one = |acknowledged: &[Time]| {
+        let (name, data) = slow.next().expect("it was dropped");
+        upserts += usize::from(name == "upsert");
+        let as_of = data.get("as_of").map(|as_of| parse_time(as_of.as_str().unwrap()));
+        mirror.apply(&name, data);
+        let covered = acknowledged.iter().filter(|&&time| Some(time) < as_of).count() as i64;
+        let has_it = |cart: &&Value| cart["version"].as_i64() >= Some(covered);
+        assert!(covered == 0 || mirror.carts.values().filter(has_it).count() == CARTS);
+        covered == VERSIONS
+    };
 
-    let (note, mut version) = (format!(r#""note":"{}""#, "x".repeat(200_000)), 0);
-    until("the stalled watcher is dropped", || {
-        version += 1;
-        pod.post(with(cart("c1", version, "w1"), &note));
-        assert_eq!(prompt.change().1["version"], version);
-        pod.metric("watchers") == 1.0
-    });
-    let (mut received, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
-    while !received.ends_with(b"\r\n0\r\n\r\n") {
-        let length = stalled.read(&mut chunk).unwrap();
-        assert!(length > 0);
-        received.extend(&chunk[..length]);
+    for version in 1..=VERSIONS {
+        pod.post(Vec::from_iter((0..CARTS).map(|id| with(cart(&id.to_string(), version, "w1"), &note))).join("\n"));
+        acknowledged.push(Time::system());
+        let changes = prompt.by_ref().filter(|(_, data)| data["version"] == version);
+        assert_eq!(changes.take(CARTS).count(), CARTS);
+        (0..5).for_each(|_| _ = read_one(&acknowledged));
     }
-    assert!(
-        received.len() + (2 << 20) < version as usize * 200_000,
-        "what it had not read should be thrown away"
-    );
+    while !read_one(&acknowledged) {}
+    assert!(upserts < CARTS * VERSIONS as usize / 2, "{upserts}");
+}
+
+#[test]
+fn a_stream_is_compressed_as_the_client_asks_and_ends_with_its_reason() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(200_000));
+    let carts = (0..1000).map(|id| cart(&id.to_string(), 1, "w1"));
+    pod.post(Vec::from_iter(carts.chain([with(cart("large", 1, "w1"), &note)])).join("\n"));
+    let listing = pod.fresh("/get/by-warehouse?warehouse_id=w1").json();
+
+    let mut streams = ["gzip, deflate, br, zstd", "zstd"].map(|offer| {
+        let response = pod.request("GET", W1).header("accept-encoding", offer).send().unwrap();
+        let encoding = response.headers()["content-encoding"].to_str().unwrap().to_owned();
+        assert!(offer.starts_with(&encoding));
+        let decoder: Box<dyn Read> = match encoding.as_str() {
+            "gzip" => Box::new(flate2::read::GzDecoder::new(response)),
+            _ => Box::new(zstd::Decoder::new(response).unwrap()),
+        };
+        Stream::of(decoder)
+    });
+    pod.post(cart("news", 1, "w1"));
+    for stream in &mut streams {
+        assert!(stream.next().unwrap().1 == listing);
+        assert_eq!([(); 2].map(|()| brief(stream.change())), ["synced", "upsert news w1"]);
+    }
+    pod.process.signal(Signal::SIGINT);
+    for mut stream in streams {
+        assert_eq!(brief(stream.change()), "end shutdown");
+        assert!(stream.ends_cleanly());
+    }
 }

@@ -38,6 +38,8 @@ pub struct Replica {
     pub topic: Option<Arc<Topic>>,
     /// For processes started from now on.
     pub binary: PathBuf,
+    /// The most memory that they may map for writing. Asking for more fails, which aborts a pod.
+    pub memory_cap: Option<u64>,
     url: String,
     environment: BTreeMap<String, String>,
     folder: TempDir,
@@ -51,6 +53,7 @@ impl Replica {
             schema: schema.clone(),
             topic: topic.clone(),
             binary: std::env::var_os("POD_BINARY").map_or(BINARY.into(), PathBuf::from),
+            memory_cap: None,
             url: url.to_owned(),
             environment: BTreeMap::new(),
             folder,
@@ -113,6 +116,10 @@ impl Replica {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.binary);
+        if let Some(cap) = self.memory_cap {
+            command = Command::new("prlimit");
+            command.arg(format!("--data={cap}")).arg(&self.binary);
+        }
         command
             .args(arguments)
             .arg("--config")

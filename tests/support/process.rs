@@ -55,6 +55,12 @@ impl Process {
         String::from_utf8_lossy(&std::fs::read(self.output.path()).unwrap()).into_owned()
     }
 
+    /// Has `VmHWM` start again from the present size, which it returns.
+    pub fn reset_peak_memory(&self) -> u64 {
+        std::fs::write(format!("/proc/{}/clear_refs", self.pid()), "5").unwrap();
+        self.memory_bytes("VmRSS")
+    }
+
     /// A size from `/proc/PID/status`, such as `VmRSS` or its peak, `VmHWM`.
     pub fn memory_bytes(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();

@@ -191,8 +191,8 @@ async function* events(response) {
     const frames = (rest + chunk.value).split("\n\n");
     rest = frames.pop() ?? "";
     for (const frame of frames) {
-      const [name, data] = frame.split("\n").map((line) => line.slice(line.indexOf(" ") + 1));
-      yield { name, data: JSON.parse(data, keepDigits) };
+      const [name, ...data] = frame.split("\n").map((line) => line.slice(line.indexOf(" ") + 1));
+      yield { name, data: JSON.parse(data.join("\n"), keepDigits) };
     }
   }
 }

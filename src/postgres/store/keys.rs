@@ -48,7 +48,7 @@ pub(in crate::postgres) async fn sample_keys(tx: &Tx) -> Result<Vec<(String, boo
 
 /// Streams the entries that have, or last had, `key` in this field.
 pub async fn scan_group(tx: &mut Tx, field: &Field, key: &str, mut each: impl FnMut(Entry)) -> Result<()> {
-    let sql = "SELECT key_fields, keys, entry FROM carts WHERE position($1 IN keys) > 0";
+    let sql = "SELECT key_fields, keys, id, entry FROM carts WHERE position($1 IN keys) > 0";
     tx.scan(sql, &[&key.as_bytes()], |row| {
         if key_in(&row, field) == key.as_bytes() {
             each(entry_in(&row)?);

@@ -1,13 +1,15 @@
 //! The store: one entry for each cart, written under the version guard.
 
+mod damage;
 mod keys;
 mod read;
 mod rows;
 mod slice;
 mod write;
 
+pub use damage::discard;
 pub(super) use keys::sample_keys;
 pub use keys::{scan_group, scan_keys};
-pub use read::{entry, scan_active};
+pub use read::{Damaged, entry, scan_active};
 pub use slice::{IDS_IN_A_SLICE, Slice, slice, slice_carts};
 pub use write::{News, write, write_canary};

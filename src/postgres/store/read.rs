@@ -2,28 +2,58 @@
 
 use tokio_postgres::Row;
 
-use crate::blob::Blob;
+use crate::blob::{Blob, BlobError};
 use crate::event::Entry;
 use crate::postgres::error::{Error, Result};
 use crate::postgres::tx::Tx;
 use crate::time::Time;
 
+/// An entry that cannot be opened.
+#[derive(Debug, thiserror::Error)]
+#[error("the stored entry of {id:?} is damaged ({cause})")]
+pub struct Damaged {
+    pub id: String,
+    cause: String,
+}
+
+/// The row must have `id` and `entry`.
+pub(super) fn open_entry(row: &Row) -> Result<std::result::Result<Entry, Damaged>> {
+    match Entry::from_blob(row.get("entry")) {
+        Err(BlobError::Damaged(cause)) => {
+            let id = String::from_utf8_lossy(row.get("id")).into_owned();
+            Ok(Err(Damaged { id, cause }))
+        }
+        entry => Ok(Ok(entry?)),
+    }
+}
+
+/// The same, for a caller that can do nothing about damage but name it.
 pub(super) fn entry_in(row: &Row) -> Result<Entry> {
-    Ok(Entry::from_blob(row.get("entry"))?)
+    open_entry(row)?.map_err(|damaged| Error::Rejected(damaged.to_string()))
 }
 
 /// Streams the entries of the carts that are not removed and were updated at `cutoff` or later.
+/// Returns those that it had to leave out.
 pub async fn scan_active<E: From<Error>>(
     tx: &mut Tx,
     cutoff: Time,
     mut each: impl FnMut(Entry) -> std::result::Result<(), E>,
-) -> std::result::Result<(), E> {
-    let sql = "SELECT entry FROM carts WHERE active_at >= $1";
-    tx.scan(sql, &[&cutoff], |row| each(entry_in(&row)?)).await
+) -> std::result::Result<Vec<Damaged>, E> {
+    let sql = "SELECT id, entry FROM carts WHERE active_at >= $1";
+    let mut left_out = Vec::new();
+    let take = |row: Row| {
+        match open_entry(&row)? {
+            Ok(entry) => each(entry)?,
+            Err(damaged) => left_out.push(damaged),
+        }
+        Ok::<(), E>(())
+    };
+    tx.scan(sql, &[&cutoff], take).await?;
+    Ok(left_out)
 }
 
 pub async fn entry(tx: &Tx, id: &str) -> Result<Option<Entry>> {
-    let sql = "SELECT entry FROM carts WHERE id = $1";
+    let sql = "SELECT id, entry FROM carts WHERE id = $1";
     let row = tx.optional(sql, &[&id.as_bytes()]).await?;
     row.as_ref().map(entry_in).transpose()
 }

@@ -4,8 +4,9 @@
 //! locks the others, in the order of their ids so that writers cannot deadlock. Those *contested*
 //! carts are then read, merged here, and written back.
 
+use super::damage::note_loss;
 use super::keys::join_fields;
-use super::read::entry_in;
+use super::read::open_entry;
 use super::rows::{Merge, Overwrite, upsert};
 use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Place, Rules, Source, State, Version};
 use crate::holes::Evidence;
@@ -35,7 +36,7 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
     let News {
         mut events,
         newest_event,
-        evidence,
+        mut evidence,
     } = news;
     if events.is_empty() {
         feed::append_evidence(tx, &evidence).await?;
@@ -52,7 +53,7 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
     let merges: Vec<&Merge> = carts.iter().map(|cart| &cart.merge).collect();
     let contested = upsert(tx, &merges, &key_fields, Overwrite::Beaten).await?;
     if !contested.is_empty() {
-        merge_contested(tx, &mut carts, &contested, &key_fields).await?;
+        merge_contested(tx, &mut carts, &contested, &key_fields, &mut evidence).await?;
     }
 
     let changed = carts.iter().filter(|cart| cart.changes_cache);
@@ -62,13 +63,24 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
 }
 
 /// `carts` are in the order of their ids, and the contested ones are locked.
-async fn merge_contested(tx: &Tx, carts: &mut [Written<'_>], contested: &[&[u8]], key_fields: &[u8]) -> Result<()> {
-    let sql = "SELECT id, entry, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)";
+async fn merge_contested(
+    tx: &Tx,
+    carts: &mut [Written<'_>],
+    contested: &[&[u8]],
+    key_fields: &[u8],
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let sql = "SELECT id, entry, active_at, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)";
     let mut to_write = Vec::new();
     for row in tx.query(sql, &[&contested]).await? {
         let id: &[u8] = row.get("id");
         let has_keys: bool = row.get("has_keys");
-        let stored = entry_in(&row)?;
+        let opened = open_entry(&row)?;
+        if let Err(damaged) = &opened {
+            note_loss(tx, &row, damaged, evidence).await?;
+        }
+        let is_damaged = opened.is_err();
+        let stored = opened.unwrap_or_default();
         let at = carts.partition_point(|cart| cart.merge.id().as_bytes() < id);
         let merge = Merge::new(carts[at].merge.events, stored.clone(), has_keys);
 
@@ -79,7 +91,7 @@ async fn merge_contested(tx: &Tx, carts: &mut [Written<'_>], contested: &[&[u8]]
             to_write.push(at);
         }
         carts[at] = Written {
-            changes_cache: merge.served() != stored.served().ok(),
+            changes_cache: is_damaged || merge.served() != stored.served().ok(),
             merge,
         };
     }

@@ -6,9 +6,13 @@ pub mod load;
 pub mod rig;
 pub mod sse;
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use cart_replica::event::{Event, Rules};
 use cart_replica::postgres::{self, Access, Database, Tx, store};
 use cart_replica::time::Time;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Handle;
 
 pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
@@ -35,6 +39,20 @@ pub fn news(events: Vec<Event>) -> store::News {
         events,
         ..store::News::default()
     }
+}
+
+/// A connection that has sent a request, and read nothing.
+pub fn ask_and_stall(pod: &Client, path: &str) -> TcpStream {
+    let mut socket = TcpStream::connect(("127.0.0.1", pod.port)).unwrap();
+    socket.set_read_timeout(Some(seconds(90))).unwrap();
+    write!(socket, "GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    socket
+}
+
+/// For this process, and the pods that it starts from now on.
+pub fn allow_many_files() {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).unwrap();
 }
 
 pub fn parse_time(text: &str) -> Time {

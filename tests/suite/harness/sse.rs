@@ -1,13 +1,13 @@
 //! A `/watch` stream.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader, Lines, Read};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::support::pod::Client;
 
-pub struct Stream(Lines<BufReader<reqwest::blocking::Response>>);
+pub struct Stream(Lines<BufReader<Box<dyn Read>>>);
 
 impl Stream {
     pub fn try_open(client: &Client, path: &str, patience: Duration) -> Option<Self> {
@@ -19,7 +19,16 @@ impl Stream {
             .error_for_status()
             .ok()?;
         assert_eq!(response.headers()["content-type"], "text/event-stream");
-        Some(Self(BufReader::new(response).lines()))
+        Some(Self::of(Box::new(response)))
+    }
+
+    pub fn of(text: Box<dyn Read>) -> Self {
+        Self(BufReader::new(text).lines())
+    }
+
+    /// Whether nothing follows, not even an error.
+    pub fn ends_cleanly(mut self) -> bool {
+        self.0.next().is_none()
     }
 
     pub fn open(client: &Client, path: &str) -> Self {
