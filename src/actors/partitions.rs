@@ -76,11 +76,6 @@ impl Drop for State {
 impl Receive<GroupEvent> for Partitions {}
 impl Receive<Observed> for Partitions {}
 
-fn offsets_in(ledger: &Ledger) -> Vec<i64> {
-    let positions = ledger.topic.iter().flat_map(|topic| &topic.positions);
-    positions.map(|position| position.next.offset).collect()
-}
-
 impl Partitions {
     /// `None` while the pod should not be in the group.
     fn wanted_subscription(&self, seen: &Observation) -> Option<Subscription> {
@@ -123,7 +118,13 @@ impl Partitions {
             membership.lookout = (ledger.epoch, Lookout::default());
         }
         let (_, lookout) = &mut membership.lookout;
-        match lookout.poll(&membership.member.share(), ledger) {
+        lookout.poll(&membership.member.share(), ledger);
+        if let Some(partition) = lookout.orphan
+            && membership.member.check().is_ok()
+        {
+            anyhow::bail!("Kafka: nobody reads partition {partition}, so the pod joins the consumer group anew");
+        }
+        match lookout.verdict {
             Verdict::InDoubt => {}
             Verdict::Alone => state.trusted_id = Some(ledger.replica_id.clone()),
             Verdict::Shared => self.move_to_new_group(ledger).await?,
@@ -174,7 +175,7 @@ impl Partitions {
         look_for_stalls(&membership.member, &seen, &mut state.last_look);
         if membership.committed.replace(seen.taken) != Some(seen.taken) {
             let share = membership.member.share();
-            share.commit(&offsets_in(&seen.ledger), &stamp(&seen.ledger))?;
+            share.commit(&seen.ledger.offsets(), &stamp(&seen.ledger))?;
         }
         Ok(())
     }
@@ -182,7 +183,7 @@ impl Partitions {
 
 fn serve_rebalances(membership: &mut Membership, ledger: &Ledger) -> anyhow::Result<()> {
     let member = &membership.member;
-    member.poll(offsets_in(ledger))?;
+    member.poll(ledger.offsets())?;
     // There, the positions would mean other records.
     let topic = ledger.topic.as_ref();
     if topic.is_some_and(|topic| topic.is_on_other_cluster(&member.cluster_id())) {

@@ -53,6 +53,12 @@ impl Topic {
 }
 
 impl Ledger {
+    /// The first offset of each partition that is not yet queued.
+    pub fn offsets(&self) -> Vec<i64> {
+        let positions = self.topic.iter().flat_map(|topic| &topic.positions);
+        positions.map(|position| position.next.offset).collect()
+    }
+
     /// The records of each partition that are not yet queued.
     pub fn lags(&self) -> Vec<i64> {
         let Some(topic) = &self.topic else { return Vec::new() };

@@ -154,6 +154,26 @@ fn a_partition_that_one_broker_has_not_heard_of_is_read() {
 }
 
 #[test]
+fn a_partition_that_the_group_s_coordinator_has_not_heard_of_is_read() {
+    let cluster = Cluster::with("broker.session.timeout.ms=12000");
+    let replica = replica(&cluster, &[&[2, 3]], 2);
+    replica.topic().publish(carts(0..10, 0));
+    let pod = replica.pod();
+    let mut offsets = replica.topic().through(&cluster.address(&[2]));
+    offsets.name = "__consumer_offsets".to_owned();
+    cluster.reassign(&offsets, 0, &[1]);
+    cluster.reassign(&offsets, 0, &[1, 2, 3]);
+    cluster.wait_until_whole();
+
+    // The pod hears of the partition from another broker, and then deals out those that the coordinator knows.
+    cluster.cut_off(1);
+    cluster.add_partition(2, replica.topic(), &[2, 3], 2);
+    let topic = replica.topic().through(&cluster.address(&[2]));
+    topic.insist_on_publishing(&message("new", 1, "w1").on(1));
+    is_right_or_503(&pod, 11);
+}
+
+#[test]
 fn a_clean_change_of_leader_makes_an_idle_partition_neither_stale_nor_read_again() {
     let cluster = Cluster::start();
     let replica = replica(&cluster, &[&[1, 2], &[1, 2], &[1, 2]], 3);

@@ -1,34 +1,21 @@
 //! Notices a copy of the database whose pods use the same consumer group. Each side would read only
 //! some of the partitions.
 //!
-//! Nothing in a database tells a copy from a failover. But every pod stamps its commits with its epoch
-//! and the time, each second. So if commits from another epoch keep coming, that database is alive too.
+//! Nothing in a database tells a copy from a failover. But if commits from another epoch keep
+//! coming, that database is alive too.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use crate::kafka::{Commit, Look, Share};
-use crate::postgres::ledger::Ledger;
+use crate::kafka::Commit;
 
 /// After a failover, pods may each send one last commit from the old epoch. None sends them for this long.
 const SHARED_AFTER: Duration = Duration::from_secs(2);
 /// Commits that have not changed for this long are left over.
 const QUIET_AFTER: Duration = Duration::from_secs(3);
 
-const LOOK_EVERY: Duration = Duration::from_secs(5);
-const LOOK_EVERY_IN_DOUBT: Duration = Duration::from_millis(500);
-
-pub(super) fn stamp(ledger: &Ledger) -> String {
-    format!("{} {}", ledger.epoch.0, ledger.now)
-}
-
-fn is_foreign(commit: &Commit, ledger: &Ledger) -> bool {
-    let epoch = commit.stamp.split(' ').next().and_then(|epoch| epoch.parse().ok());
-    epoch != Some(ledger.epoch.0)
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub enum Verdict {
     #[default]
     InDoubt,
     Alone,
@@ -37,7 +24,7 @@ pub(super) enum Verdict {
 
 /// The commits from other epochs, and when they were seen to change.
 #[derive(Default)]
-struct Sightings {
+pub(super) struct Sightings {
     /// `None` before the first look.
     known: Option<HashSet<Commit>>,
     /// The last look that found one that was not known, be it the first look.
@@ -46,7 +33,7 @@ struct Sightings {
 }
 
 impl Sightings {
-    fn add(&mut self, foreign: HashSet<Commit>, now: Instant) -> Verdict {
+    pub fn add(&mut self, foreign: HashSet<Commit>, now: Instant) -> Verdict {
         let has_news = foreign.iter().any(|commit| !self.knows(commit));
         let is_empty = foreign.is_empty();
         let is_first_look = self.known.replace(foreign).is_none();
@@ -64,36 +51,6 @@ impl Sightings {
 
     fn knows(&self, commit: &Commit) -> bool {
         self.known.as_ref().is_some_and(|known| known.contains(commit))
-    }
-}
-
-/// Keeps looking at one group's commits.
-#[derive(Default)]
-pub(super) struct Lookout {
-    look: Option<Look>,
-    last_look: Option<Instant>,
-    sightings: Sightings,
-    verdict: Verdict,
-}
-
-impl Lookout {
-    /// Never waits. `ledger` is the latest that the pod has seen.
-    pub fn poll(&mut self, share: &Share, ledger: &Ledger) -> Verdict {
-        if let Some(look) = self.look.take_if(|look| look.is_finished()) {
-            let commits = look.join().unwrap_or_default().into_iter();
-            let foreign = commits.filter(|commit| is_foreign(commit, ledger));
-            self.verdict = self.sightings.add(foreign.collect(), Instant::now());
-            self.last_look = Some(Instant::now());
-        }
-        let interval = match self.verdict {
-            Verdict::Alone => LOOK_EVERY,
-            Verdict::InDoubt | Verdict::Shared => LOOK_EVERY_IN_DOUBT,
-        };
-        if self.look.is_none() && self.last_look.is_none_or(|last| last.elapsed() >= interval) {
-            let partitions = ledger.topic.as_ref().map_or(0, |topic| topic.positions.len());
-            self.look = Some(share.look_at_commits(partitions));
-        }
-        self.verdict
     }
 }
 
