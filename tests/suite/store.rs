@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cart_replica::postgres::upkeep::{self, Collection};
 use cart_replica::postgres::{Database, Mode, Tx, feed};
 
-use crate::harness::{assert_mentions, cart, database, hole, posted, seconds, with, write};
+use crate::harness::{assert_mentions, cart, database, deleted, hole, posted, seconds, with, write};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
 use crate::support::{block_on, until_eq};
@@ -207,10 +207,27 @@ fn a_damaged_entry_is_named_and_is_a_hole_and_stops_neither_a_load_nor_a_write()
     assert!(causes.len() == 2 && causes[0].contains("written") && causes[1].contains("loaded"));
 
     replica.run(&["holes", "accept"]).success();
+    first.post(cart("loaded", 1, "w1"));
+    assert_eq!(first.carts_in("w1"), ["sound@2", "written@2"]);
+    first.post(cart("loaded", 2, "w1"));
     for pod in [first, second] {
-        assert_eq!(pod.carts_in("w1"), ["sound@2", "written@2"]);
+        assert_eq!(pod.carts_in("w1"), ["loaded@2", "sound@2", "written@2"]);
         assert_eq!(pod.metric("audit_differences_total"), 0.0);
     }
+}
+
+#[test]
+fn a_damaged_removal_still_refuses_an_earlier_state() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    pod.post(deleted("c1", 9));
+    pod.carts_in("w1");
+    replica.sql().run("UPDATE carts SET entry = substring(entry FOR 2)");
+    for version in [5, 8] {
+        pod.post(cart("c1", version, "w1"));
+        assert!(pod.carts_in("w1").is_empty());
+    }
+    assert_eq!(replica.dead_letters().len(), 1);
 }
 
 #[test]

@@ -18,12 +18,11 @@ pub struct Damaged {
 
 /// The row must have `id` and `entry`.
 pub(super) fn open_entry(row: &Row) -> Result<std::result::Result<Entry, Damaged>> {
+    let id = || String::from_utf8_lossy(row.get("id")).into_owned();
     match Entry::from_blob(row.get("entry")) {
-        Err(BlobError::Damaged(cause)) => {
-            let id = String::from_utf8_lossy(row.get("id")).into_owned();
-            Ok(Err(Damaged { id, cause }))
-        }
-        entry => Ok(Ok(entry?)),
+        Ok(entry) => Ok(Ok(entry)),
+        Err(BlobError::Damaged(cause)) => Ok(Err(Damaged { id: id(), cause })),
+        Err(newer @ BlobError::Newer(_)) => Err(Error::unavailable(format!("the entry of {:?}: {newer}", id()))),
     }
 }
 

@@ -4,7 +4,7 @@
 //! locks the others, in the order of their ids so that writers cannot deadlock. Those *contested*
 //! carts are then read, merged here, and written back.
 
-use super::damage::note_loss;
+use super::damage::{COLUMNS, write_off};
 use super::keys::join_fields;
 use super::read::open_entry;
 use super::rows::{Merge, Overwrite, upsert};
@@ -70,24 +70,22 @@ async fn merge_contested(
     key_fields: &[u8],
     evidence: &mut Evidence,
 ) -> Result<()> {
-    let sql = "SELECT id, entry, active_at, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)";
+    let sql = format!("SELECT {COLUMNS}, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)");
     let mut to_write = Vec::new();
-    for row in tx.query(sql, &[&contested]).await? {
+    for row in tx.query(&sql, &[&contested]).await? {
         let id: &[u8] = row.get("id");
         let has_keys: bool = row.get("has_keys");
-        let opened = open_entry(&row)?;
-        if let Err(damaged) = &opened {
-            note_loss(tx, &row, damaged, evidence).await?;
-        }
-        let is_damaged = opened.is_err();
-        let stored = opened.unwrap_or_default();
+        let (stored, is_damaged) = match open_entry(&row)? {
+            Ok(stored) => (stored, false),
+            Err(damaged) => (write_off(tx, &row, &damaged, evidence).await?, true),
+        };
         let at = carts.partition_point(|cart| cart.merge.id().as_bytes() < id);
         let merge = Merge::new(carts[at].merge.events, stored.clone(), has_keys);
 
         // A state that loses still counts for how long the entry must be remembered, and for `explain`.
         let has_later_time = merge.outcomes.contains(&Outcome::Regressed);
         let has_first_keys = !has_keys && merge.keys.is_some();
-        if merge.entry != stored || has_later_time || has_first_keys {
+        if is_damaged || merge.entry != stored || has_later_time || has_first_keys {
             to_write.push(at);
         }
         carts[at] = Written {
