@@ -16,7 +16,7 @@ pub const WINDOW: Duration = seconds(604);
 pub const ANSWER_BYTES: usize = 8 << 20;
 
 pub struct Bench {
-    rules: Arc<Rules>,
+    pub rules: Arc<Rules>,
     pub writer: Writer,
     pub answers: Answers,
     pub now: Time,

@@ -69,7 +69,7 @@ impl Carts {
                 changed.remove(gone.id(), Reason::Deleted);
             }
             let namesake = known.next_if(|known| known.id() == cart.id());
-            if !namesake.is_some_and(|known| known.is(&cart)) {
+            if namesake.map(PackedCart::address) != Some(cart.address()) {
                 changed.upsert(cart);
             }
         }

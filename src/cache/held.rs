@@ -2,7 +2,7 @@
 //!
 //! Like the allocator's own figures, the count is for the whole process.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -14,6 +14,8 @@ static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// The most carts that one sweep looks at.
 const CARTS_IN_A_SWEEP: usize = 20_000;
+/// An allowance for keeping track of one.
+const RETIRED_CART_BYTES: usize = 32;
 
 pub fn held_bytes() -> usize {
     HELD_BYTES.load(Ordering::Relaxed)
@@ -103,7 +105,10 @@ impl<T: Weigh + Clone> Shared<T> {
             self.retire();
             *self = Self::new(self.0.value.clone());
         }
-        &mut Arc::get_mut(&mut self.0).expect("nobody else has it").value
+        let node = Arc::get_mut(&mut self.0).expect("nobody else has it");
+        // A full load may have brought back one that had been retired.
+        node.charge = Charge::default();
+        &mut node.value
     }
 }
 
@@ -111,6 +116,8 @@ impl<T: Weigh + Clone> Shared<T> {
 #[derive(Default)]
 pub(super) struct Retired {
     carts: VecDeque<PackedCart>,
+    /// A full load may bring one back, to be retired again. Two of it here would keep each other for ever.
+    addresses: HashSet<usize>,
     bytes: usize,
     charge: Charge,
 }
@@ -118,7 +125,7 @@ pub(super) struct Retired {
 impl Retired {
     /// Keeps the cart for as long as anyone else does.
     pub fn add(&mut self, cart: PackedCart) {
-        if cart.owners() > 1 {
+        if cart.owners() > 1 && self.addresses.insert(cart.address()) {
             self.bytes += cart.size();
             self.carts.push_back(cart);
         }
@@ -128,11 +135,16 @@ impl Retired {
     pub fn sweep(&mut self) {
         for _ in 0..self.carts.len().min(CARTS_IN_A_SWEEP) {
             let cart = self.carts.pop_front().expect("they were counted");
-            self.bytes -= cart.size();
-            self.add(cart);
+            if cart.owners() > 1 {
+                self.carts.push_back(cart);
+            } else {
+                self.bytes -= cart.size();
+                self.addresses.remove(&cart.address());
+            }
         }
-        self.carts.shrink_to(2 * self.carts.len());
-        self.charge.set(self.bytes + self.carts.len() * size_of::<PackedCart>());
+        self.carts.shrink_to(4 * self.carts.len());
+        self.addresses.shrink_to(4 * self.carts.len());
+        self.charge.set(self.bytes + self.carts.len() * RETIRED_CART_BYTES);
     }
 }
 

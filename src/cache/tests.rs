@@ -127,6 +127,22 @@ fn a_group_is_right_at_every_size_as_it_grows_and_shrinks() {
 }
 
 #[test]
+fn a_cart_that_expires_during_a_reload_is_freed() {
+    let mut bench = Bench::new("");
+    let cart = bench.cart("c1", 1, "w1");
+    bench.upsert([cart.clone()]);
+    let held = bench.writer.cache().cart("c1", Time(0)).content.unwrap();
+    let mut loader = Loader::new(bench.rules.clone(), bench.writer.cache());
+    let later = bench.now + 2 * WINDOW;
+    bench.writer.expire(later);
+    loader.add(&stored(&cart));
+    bench.writer.replace(loader.finish(), None, Default::default());
+    bench.writer.expire(later);
+    // The test has it, and the cache waits for the test.
+    assert_eq!(held.owners(), 2);
+}
+
+#[test]
 fn a_reload_shares_the_carts_that_have_not_changed() {
     let mut bench = Bench::new("");
     bench.upsert(["same", "changed"].map(|id| bench.cart(id, 1, "w1")));
@@ -134,7 +150,7 @@ fn a_reload_shares_the_carts_that_have_not_changed() {
     let held = || ["same", "changed"].map(|id| cache.cart(id, Time(0)).content.unwrap());
     let before = held();
     bench.load(&[bench.cart("same", 1, "w1"), bench.cart("changed", 2, "w1")].map(|cart| stored(&cart)));
-    assert!(held()[0].is(&before[0]) && held()[1].json() != before[1].json());
+    assert!(held()[0].address() == before[0].address() && held()[1].json() != before[1].json());
 }
 
 #[test]

@@ -100,9 +100,9 @@ impl PackedCart {
         }
     }
 
-    /// Whether both are the very same allocation.
-    pub fn is(&self, other: &Self) -> bool {
-        self.0.as_ptr() == other.0.as_ptr()
+    /// The same for all its clones, and for no other cart.
+    pub fn address(&self) -> usize {
+        self.0.as_ptr().addr()
     }
 
     /// How many clones there are, this one included.
