@@ -119,9 +119,7 @@ impl Partitions {
         }
         let (_, lookout) = &mut membership.lookout;
         lookout.poll(&membership.member.share(), ledger);
-        if let Some(partition) = lookout.orphan
-            && membership.member.check().is_ok()
-        {
+        if let Some(partition) = lookout.orphan {
             anyhow::bail!("Kafka: nobody reads partition {partition}, so the pod joins the consumer group anew");
         }
         match lookout.verdict {
@@ -225,12 +223,17 @@ impl Job for Partitions {
         let held = state.membership.as_ref().map(|membership| membership.partitions.len());
         self.assigned_partitions.set(held.unwrap_or(0) as i64);
         outcome?;
-        match &state.membership {
-            Some(Membership { reader: None, .. }) => return Ok(Pause::up_to(POLL_EVERY_BEFORE_JOINING)),
-            Some(Membership { member, .. }) => member.check()?,
-            None => {}
+        let Some(membership) = &state.membership else {
+            return Ok(Pause::up_to(POLL_EVERY));
+        };
+        if membership.reader.is_some() {
+            membership.member.check()?;
+            return Ok(Pause::up_to(POLL_EVERY));
         }
-        Ok(Pause::up_to(POLL_EVERY))
+        match &membership.lookout.1.failure {
+            Some(failure) => Err(failure.clone().into()),
+            None => Ok(Pause::up_to(POLL_EVERY_BEFORE_JOINING)),
+        }
     }
 
     /// Waits until the group has been told, so that the others take over at once.

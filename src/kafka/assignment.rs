@@ -1,6 +1,7 @@
 //! The partitions that the group has given to this pod.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -17,12 +18,18 @@ use super::inbox::Inbox;
 #[derive(Clone)]
 pub struct Share {
     pub(super) consumer: Arc<BaseConsumer<Assignments>>,
+    pub(super) group: String,
     pub(super) topic: String,
 }
 
 impl Share {
     pub(super) fn context(&self) -> &Assignments {
         self.consumer.context()
+    }
+
+    /// Whether the group has dealt the partitions out since the pod joined, be it none to the pod.
+    pub fn has_been_dealt(&self) -> bool {
+        self.context().has_been_dealt.load(Ordering::Relaxed)
     }
 
     pub fn partitions(&self) -> Vec<i32> {
@@ -36,6 +43,7 @@ pub(super) struct Assignments {
     pub inbox: Inbox,
     /// Each partition, and the serial number of its assignment.
     pub held: Mutex<BTreeMap<i32, u64>>,
+    has_been_dealt: AtomicBool,
     /// Each partition's position as the pod last saw it. The group's offsets are never used.
     pub positions: Mutex<Vec<i64>>,
     /// Why the group last refused the pod, unless it has let it in since.
@@ -89,6 +97,7 @@ impl ConsumerContext for Assignments {
             .collect();
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             *self.refusal.lock() = None;
+            self.has_been_dealt.store(true, Ordering::Relaxed);
             let serials = numbers.iter().map(|&partition| (partition, fastrand::u64(..)));
             self.held.lock().extend(serials);
             let started = self.set_offsets(partitions);

@@ -4,10 +4,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::assignment::Share;
-use super::error::Result;
+use super::error::{Error, Result};
 
 const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -20,8 +21,20 @@ pub struct Commit {
     pub stamp: String,
 }
 
-/// The commits, on their way. It gives none if they cannot be had.
-pub type Look = JoinHandle<Vec<Commit>>;
+/// The commits, on their way.
+pub struct Look(JoinHandle<Result<Vec<Commit>>>);
+
+impl Look {
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Blocks until it is finished.
+    pub fn finish(self) -> Result<Vec<Commit>> {
+        // rdkafka panics on a stamp that is not text, which no pod sends.
+        self.0.join().unwrap_or(Ok(Vec::new()))
+    }
+}
 
 impl Share {
     /// Sends one request for all that the pod holds, and does not wait. Heartbeats queue behind each such request.
@@ -42,11 +55,14 @@ impl Share {
 
     /// Asks about all the topic's partitions, on a thread of its own. The pod need not have joined.
     pub fn look_at_commits(&self, partitions: usize) -> Look {
-        let Self { consumer, topic } = self.clone();
-        std::thread::spawn(move || {
+        let Self { consumer, group, topic } = self.clone();
+        let look = move || {
             let mut wanted = TopicPartitionList::new();
             wanted.add_partition_range(&topic, 0, partitions as i32 - 1);
-            let found = consumer.committed_offsets(wanted, LOOK_TIMEOUT).unwrap_or_default();
+            let found = consumer.committed_offsets(wanted, LOOK_TIMEOUT);
+            let found = found.map_err(|error| {
+                Error::cannot_join(&group, error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown))
+            })?;
             let mut commits = Vec::new();
             for element in found.elements() {
                 if let Offset::Offset(offset) = element.offset() {
@@ -57,7 +73,8 @@ impl Share {
                     });
                 }
             }
-            commits
-        })
+            Ok(commits)
+        };
+        Look(std::thread::spawn(look))
     }
 }

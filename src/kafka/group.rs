@@ -66,7 +66,7 @@ impl Member {
     pub fn check(&self) -> Result<()> {
         let context = self.consumer.context();
         if let Some(code) = *context.refusal.lock() {
-            return Err(Error(format!("cannot join the consumer group {}: {code}", self.group)));
+            return Err(Error::cannot_join(&self.group, code));
         }
         match context.failures.lock().values().next() {
             Some(failure) => Err(failure.clone()),
@@ -77,6 +77,7 @@ impl Member {
     pub fn share(&self) -> Share {
         Share {
             consumer: self.consumer.clone(),
+            group: self.group.clone(),
             topic: self.topic.clone(),
         }
     }

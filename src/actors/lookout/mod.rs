@@ -10,7 +10,7 @@ pub(super) use copies::Verdict;
 
 use self::copies::Sightings;
 use self::orphans::{Orphans, Signs};
-use crate::kafka::{Commit, Look, Share};
+use crate::kafka::{self, Commit, Look, Share};
 use crate::postgres::ledger::Ledger;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -35,13 +35,25 @@ pub(super) struct Lookout {
     pub verdict: Verdict,
     /// A partition that has unread records, and that nobody holds.
     pub orphan: Option<i32>,
+    /// Why the last look failed.
+    pub failure: Option<kafka::Error>,
 }
 
 impl Lookout {
     /// Never waits. `ledger` is the latest that the pod has seen.
     pub fn poll(&mut self, share: &Share, ledger: &Ledger) {
         if let Some(look) = self.look.take_if(|look| look.is_finished()) {
-            self.judge(&look.join().unwrap_or_default(), ledger);
+            self.last_look = Some(Instant::now());
+            let commits = look.finish();
+            if let Ok(commits) = &commits {
+                self.judge(commits, ledger);
+            }
+            self.failure = commits.err();
+        }
+        if !share.has_been_dealt() {
+            // Joining may take long, and nobody reads meanwhile.
+            self.orphans = Orphans::default();
+            self.orphan = None;
         }
         let interval = match self.verdict {
             Verdict::Alone => LOOK_EVERY,
@@ -54,7 +66,6 @@ impl Lookout {
 
     fn judge(&mut self, commits: &[Commit], ledger: &Ledger) {
         let now = Instant::now();
-        self.last_look = Some(now);
         let foreign = commits.iter().filter(|commit| is_foreign(commit, ledger));
         self.verdict = self.sightings.add(foreign.cloned().collect(), now);
 
