@@ -226,8 +226,8 @@ impl Job for Partitions {
         let Some(membership) = &state.membership else {
             return Ok(Pause::up_to(POLL_EVERY));
         };
+        membership.member.check()?;
         if membership.reader.is_some() {
-            membership.member.check()?;
             return Ok(Pause::up_to(POLL_EVERY));
         }
         match &membership.lookout.1.failure {

@@ -159,7 +159,7 @@ impl Client {
     pub fn try_read(&mut self, pieces: usize) -> Result<(), End> {
         for _ in 0..pieces {
             let Some(piece) = self.next_piece()? else { break };
-            self.text += str::from_utf8(&piece.render()).unwrap();
+            self.text += str::from_utf8(&Vec::from_iter(piece.flatten())).unwrap();
             while let Some((event, _)) = self.text[self.applied_bytes..].split_once("\n\n") {
                 let (name, data) = event.split_once("\ndata: ").unwrap();
                 let data = serde_json::from_str(&data.replace("\ndata: ", "\n")).unwrap();

@@ -24,7 +24,7 @@ fn limit_stalls(socket: &Socket) -> io::Result<()> {
     /// A connection is closed once it has had something to send, and the client has taken nothing, for this long.
     const MAX_STALL: std::time::Duration = std::time::Duration::from_secs(30);
     /// Without this, the kernel takes megabytes for a client that does not read, and they count as the pod's memory.
-    const MAX_UNSENT_BYTES: u32 = 128 << 10;
+    const MAX_UNSENT_BYTES: u32 = 32 << 10;
 
     socket.set_tcp_user_timeout(Some(MAX_STALL))?;
     socket.set_tcp_notsent_lowat(MAX_UNSENT_BYTES)

@@ -13,7 +13,7 @@ use super::endpoint::Request;
 use super::gate::{AS_OF, Demand, Gate, INCOMPLETE, MAX_WAIT, Pass};
 use super::negotiate;
 use super::problem::Problem;
-use super::sending::{LIGHT_BYTES, Sending, overloaded, sliced};
+use super::sending::{Permit, Sending, overloaded, sliced};
 use crate::cache::{Answer, Answers, Cache, Encoding, Form, LARGE_BYTES, Question, Renderer, Scope};
 use crate::metrics;
 use crate::time::Time;
@@ -86,10 +86,10 @@ impl Reads {
         };
 
         let length = cart.json_len();
-        let mut room = None;
+        let mut room = Permit::default();
         if length > LARGE_BYTES {
             let waiting = timeout(MAX_WAIT, self.sending.room_for(length));
-            room = Some(waiting.await.map_err(|_| overloaded())?);
+            room = waiting.await.map_err(|_| overloaded())?;
         }
         let encoding = negotiate::encoding(&http, length);
         let render = move || {
@@ -97,13 +97,12 @@ impl Reads {
             let body = answer.in_one(encoding).expect("a cart is one buffer");
             (answer, body)
         };
-        let (answer, body) = self.sending.offload.run_if(length > LIGHT_BYTES, render).await?;
+        let (answer, body) = self.sending.offload.run_if(length > LARGE_BYTES, render).await?;
         let wanted = Wanted::of(&answer, &http);
         let mut response = head(&answer, wanted, pass)?;
-        Ok(match (wanted, room) {
-            (Wanted::Nothing, _) => response.finish(),
-            (Wanted::Body(_), Some(room)) => response.body(room.fill(body)),
-            (Wanted::Body(_), None) => response.body(body),
+        Ok(match wanted {
+            Wanted::Nothing => response.finish(),
+            Wanted::Body(_) => response.body(room.attach(body)),
         })
     }
 
@@ -155,14 +154,14 @@ impl Reads {
             }
             self.answers.render(&self.renderer(question, &seen))
         };
-        let wanted = self.admit(&answer, request)?;
+        let (wanted, ticket) = self.admit(&answer, request)?;
         if let Some(encoding) = wanted.lacking_in(&answer) {
-            if answer.length > LIGHT_BYTES {
+            if answer.length > LARGE_BYTES {
                 return Ok(None);
             }
             self.answers.encode(&self.renderer(question, &seen), &answer, encoding);
         }
-        self.respond(question, seen, &answer, wanted).map(Some)
+        self.respond(question, seen, &answer, wanted, ticket).map(Some)
     }
 
     /// Requests that wait for a thread hold no view and no answer, and those that get one in a row share both.
@@ -182,22 +181,22 @@ impl Reads {
                 thread.run(move || answers.render(&renderer)).await?
             }
         };
-        let wanted = self.admit(&answer, request)?;
+        let (wanted, ticket) = self.admit(&answer, request)?;
         if let Some(encoding) = wanted.lacking_in(&answer) {
             let (answers, renderer) = tools();
             let answer = answer.clone();
             thread.run(move || answers.encode(&renderer, &answer, encoding)).await?;
         }
-        self.respond(question, seen, &answer, wanted)
+        self.respond(question, seen, &answer, wanted, ticket)
     }
 
     /// Only a large body is ever refused.
-    fn admit(&self, answer: &Answer, request: &HttpRequest) -> Result<Wanted, Problem> {
+    fn admit(&self, answer: &Answer, request: &HttpRequest) -> Result<(Wanted, Permit), Problem> {
         let wanted = Wanted::of(answer, request);
         if matches!(wanted, Wanted::Body(_)) && answer.length > LARGE_BYTES {
-            self.sending.admit()?;
+            return Ok((wanted, self.sending.admit()?));
         }
-        Ok(wanted)
+        Ok((wanted, Permit::default()))
     }
 
     /// The answer must have the wanted encoding.
@@ -207,16 +206,17 @@ impl Reads {
         seen: Seen,
         answer: &Answer,
         wanted: Wanted,
+        ticket: Permit,
     ) -> Result<HttpResponse, Problem> {
         let mut response = head(answer, wanted, seen.pass)?;
         let Wanted::Body(encoding) = wanted else {
             return Ok(response.finish());
         };
         if let Some(body) = answer.in_one(encoding) {
-            return Ok(response.body(body));
+            return Ok(response.body(ticket.attach(body)));
         }
         let renderer = self.answers.renderer(question.clone(), seen.scope, seen.cutoff);
-        let pieces = self.sending.answer(answer.pieces(encoding, renderer));
+        let pieces = self.sending.answer(answer.pieces(encoding, renderer), ticket);
         Ok(match encoding {
             None => response.body(SizedStream::new(answer.length as u64, pieces)),
             Some(_) => response.streaming(sliced(pieces)),

@@ -7,15 +7,17 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::Problem;
-use crate::cache::{Cache, Pieces, held_bytes};
+use crate::cache::{Cache, LARGE_BYTES, Pieces, held_bytes};
 use crate::runtime::Offload;
 
-/// Longer text is rendered and compressed on another thread.
-pub(super) const LIGHT_BYTES: usize = 128 << 10;
 /// For all the pieces of long bodies that have been made, and that their sockets have not yet taken.
 const ROOM_BYTES: usize = 32 << 20;
+/// So many large responses may begin although the budget is spent, or one very slow client could keep all out.
+const PASSES: usize = 2;
 /// A client that reads quickly never fills its socket, and so would never give way by itself.
 const BYTES_BETWEEN_YIELDS: usize = 128 << 10;
+/// Pieces that are ready are joined up to this size, which saves more in system calls than the copy costs.
+const WRITE_BYTES: usize = 96 << 10;
 /// A body of unknown length is copied into its connection's buffer, which never shrinks again.
 const SLICE_BYTES: usize = 5 << 10;
 
@@ -25,24 +27,29 @@ pub struct Sending {
     cache: Cache,
     pub(super) offload: Offload,
     room: Arc<Semaphore>,
+    passes: Arc<Semaphore>,
 }
 
-/// A share of the room.
-pub(super) struct Room(OwnedSemaphorePermit);
+/// A share of the room, or a pass, or leave to go on with neither.
+#[derive(Default)]
+pub(super) struct Permit(Option<OwnedSemaphorePermit>);
 
-impl Room {
-    /// The same bytes. The room is free again once the last of them has been sent.
-    pub fn fill(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Filled { bytes, _room: self.0 })
+impl Permit {
+    /// The same bytes. The permit is given back once the last of them has been sent.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        match self.0 {
+            Some(permit) => Bytes::from_owner(Permitted { bytes, _permit: permit }),
+            None => bytes,
+        }
     }
 }
 
-struct Filled {
+struct Permitted {
     bytes: Bytes,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl AsRef<[u8]> for Filled {
+impl AsRef<[u8]> for Permitted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -55,7 +62,13 @@ pub(super) fn overloaded() -> Problem {
 impl Sending {
     pub fn new(cache: Cache, offload: Offload) -> Self {
         let room = Arc::new(Semaphore::new(ROOM_BYTES));
-        Self { cache, offload, room }
+        let passes = Arc::new(Semaphore::new(PASSES));
+        Self {
+            cache,
+            offload,
+            room,
+            passes,
+        }
     }
 
     /// The memory that is kept only for responses under way.
@@ -63,37 +76,64 @@ impl Sending {
         held_bytes() + ROOM_BYTES - self.room.available_permits()
     }
 
-    /// Whether another long body may begin.
-    pub(super) fn admit(&self) -> Result<(), Problem> {
-        let is_full = self.cache.is_over_budget() || self.room.available_permits() == 0;
-        if is_full { Err(overloaded()) } else { Ok(()) }
+    /// Lets another large response begin, if there is memory for it. It keeps the permit until it is sent.
+    pub(super) fn admit(&self) -> Result<Permit, Problem> {
+        if self.room.available_permits() == 0 {
+            return Err(overloaded());
+        }
+        if !self.cache.is_over_budget() {
+            return Ok(Permit::default());
+        }
+        let pass = self.passes.clone().try_acquire_owned().map_err(|_| overloaded())?;
+        Ok(Permit(Some(pass)))
     }
 
     /// Waits its turn. Those who have the room either read on, or are closed.
-    pub(super) async fn room_for(&self, bytes: usize) -> Room {
-        let permit = self.room.clone().acquire_many_owned(bytes.min(ROOM_BYTES) as u32).await;
-        Room(permit.expect("the semaphore is never closed"))
+    pub(super) async fn room_for(&self, bytes: usize) -> Permit {
+        let room = self.room.clone().acquire_many_owned(bytes.min(ROOM_BYTES) as u32);
+        Permit(room.await.ok())
     }
 
-    /// A large answer's body. An error cuts the connection, which tells the client that it is not whole.
-    pub(super) fn answer(&self, pieces: Pieces) -> impl Stream<Item = Result<Bytes, Problem>> + use<> {
-        let next = async |(sending, mut pieces): (Self, Pieces)| {
+    /// A large answer's body. `ticket` is what admitted it.
+    pub(super) fn answer(&self, pieces: Pieces, ticket: Permit) -> impl Stream<Item = Result<Bytes, Problem>> + use<> {
+        let next = async |(sending, pieces, ticket): (Self, Pieces, Permit)| {
             let Some(length) = pieces.next_length() else {
                 return Ok(None);
             };
-            let room = sending.room_for(length).await;
-            let is_ready = pieces.is_next_ready();
-            if !is_ready {
-                tokio::task::yield_now().await;
-            }
-            let is_heavy = !is_ready && length > LIGHT_BYTES;
-            let (piece, pieces) = sending
-                .offload
-                .run_if(is_heavy, move || (pieces.next(), pieces))
-                .await?;
-            Ok(piece.map(|piece| (room.fill(piece), (sending, pieces))))
+            let room = sending.room_for(length.max(WRITE_BYTES)).await;
+            let (piece, mut pieces) = sending.make_next(pieces, length).await?;
+            let piece = piece.map(|first| with_ready_ones(first, &mut pieces));
+            Ok(piece.map(|piece| (room.attach(piece), (sending, pieces, ticket))))
         };
-        paced(stream::try_unfold((self.clone(), pieces), next))
+        paced(stream::try_unfold((self.clone(), pieces, ticket), next))
+    }
+
+    /// The head has been sent, so it is too late to give up for want of a thread.
+    async fn make_next(&self, mut pieces: Pieces, length: usize) -> Result<(Option<Bytes>, Pieces), Problem> {
+        if !pieces.is_next_ready() {
+            if length > LARGE_BYTES {
+                let thread = self.offload.reserve_patiently().await;
+                return Ok(thread.run(move || (pieces.next(), pieces)).await?);
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok((pieces.next(), pieces))
+    }
+}
+
+fn with_ready_ones(first: Bytes, pieces: &mut Pieces) -> Bytes {
+    let mut length = first.len();
+    let mut parts = vec![first];
+    while pieces.next_length().is_some_and(|next| length + next <= WRITE_BYTES)
+        && pieces.is_next_ready()
+        && let Some(next) = pieces.next()
+    {
+        length += next.len();
+        parts.push(next);
+    }
+    match &parts[..] {
+        [only] => only.clone(),
+        _ => parts.concat().into(),
     }
 }
 

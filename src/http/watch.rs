@@ -10,7 +10,7 @@ use super::endpoint::Request;
 use super::gate::{AS_OF, Gate, INCOMPLETE, MAX_WAIT};
 use super::negotiate;
 use super::problem::Problem;
-use super::sending::{LIGHT_BYTES, Sending, paced, sliced};
+use super::sending::{Permit, Sending, paced};
 use crate::actors::messages::OpenWatch;
 use crate::cache::{Freshness, Piece, StreamEncoder, Watch};
 use crate::runtime::Mailbox;
@@ -42,9 +42,8 @@ impl Watches {
         let holes = view.holes.met_by(Some(index), cutoff);
         let pass = self.gate.admit(view.freshness, holes, cutoff, params.demand)?;
 
-        if view.content.has_large_opening() {
-            self.sending.admit()?;
-        }
+        let is_large = view.content.has_large_opening();
+        let ticket = is_large.then(|| self.sending.admit()).transpose()?;
 
         let events = Events {
             gate: self.gate.clone(),
@@ -63,7 +62,9 @@ impl Watches {
         let body = Body {
             events,
             encoder: StreamEncoder::new(encoding),
-            sending: self.sending.clone(),
+            ticket,
+            piece: None,
+            has_ended: false,
         };
 
         let mut response = HttpResponse::Ok();
@@ -73,17 +74,14 @@ impl Watches {
         if let Some(encoding) = encoding {
             response.insert_header(negotiate::content_encoding(encoding));
         }
-        let pieces = futures_util::stream::try_unfold(Some(Box::new(body)), async |body| match body {
-            Some(body) => body.next().await.map(Some),
-            None => Ok(None),
-        });
+        let pieces = futures_util::stream::unfold(body, async |mut body| Some((Ok(body.next().await?), body)));
         Ok(response
             .content_type("text/event-stream")
             .insert_header((AS_OF, pass.freshness.as_of.to_string()))
             .insert_header(negotiate::vary())
             // Or nginx holds the events back.
             .insert_header(("x-accel-buffering", "no"))
-            .streaming(sliced(paced(pieces))))
+            .streaming(paced(pieces)))
     }
 }
 
@@ -91,27 +89,27 @@ impl Watches {
 struct Body {
     events: Events,
     encoder: StreamEncoder,
-    sending: Sending,
+    /// For as long as a large opening lasts.
+    ticket: Option<Permit>,
+    piece: Option<Piece>,
+    has_ended: bool,
 }
 
 impl Body {
-    /// The next bytes, and the rest unless they are the last.
-    async fn next(mut self: Box<Self>) -> Result<(Bytes, Option<Box<Self>>), Problem> {
-        let piece = match self.events.next().await {
-            Ok(piece) => piece,
-            Err(reason) => {
-                let last = self.events.watch.end(reason).render();
-                return Ok((self.encoder.encode(last, true), None));
+    async fn next(&mut self) -> Option<Bytes> {
+        loop {
+            if let Some(text) = self.piece.as_mut().and_then(Piece::next) {
+                return Some(self.encoder.encode(text, self.has_ended));
             }
-        };
-        if !piece.is_oversized() {
-            return Ok((self.encoder.encode(piece.render(), false), Some(self)));
+            if self.has_ended {
+                return None;
+            }
+            self.piece = None;
+            self.ticket.take_if(|_| !self.events.watch.has_large_opening());
+            let next = self.events.next().await;
+            self.has_ended = next.is_err();
+            self.piece = Some(next.unwrap_or_else(|reason| self.events.watch.end(reason)));
         }
-        let sending = self.sending.clone();
-        let room = sending.room_for(piece.expected_bytes()).await;
-        let is_heavy = piece.expected_bytes() > LIGHT_BYTES;
-        let render = move || (room.fill(self.encoder.encode(piece.render(), false)), Some(self));
-        Ok(sending.offload.run_if(is_heavy, render).await?)
     }
 }
 

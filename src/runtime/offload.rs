@@ -31,10 +31,14 @@ impl Offload {
 
     /// For work that is best decided only once it can start.
     pub async fn reserve(&self) -> Result<Reservation, OffloadError> {
-        match tokio::time::timeout(self.max_wait, self.threads.clone().acquire_owned()).await {
-            Ok(Ok(thread)) => Ok(Reservation(Arc::new(thread))),
-            _ => Err(OffloadError::Busy(self.max_wait)),
-        }
+        let waiting = tokio::time::timeout(self.max_wait, self.reserve_patiently());
+        waiting.await.map_err(|_| OffloadError::Busy(self.max_wait))
+    }
+
+    /// Waits however long it takes.
+    pub async fn reserve_patiently(&self) -> Reservation {
+        let thread = self.threads.clone().acquire_owned().await;
+        Reservation(Arc::new(thread.expect("the semaphore is never closed")))
     }
 
     /// Light work is done sooner where it is.

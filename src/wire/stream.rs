@@ -112,7 +112,7 @@ pub enum End {
     /// The pod has loaded its cache anew.
     Reloaded,
     Shutdown,
-    /// The pod has no memory or no thread left for this client.
+    /// Slow watchers have taken all the memory that they may, and this is the slowest.
     Overloaded,
 }
 

@@ -1,6 +1,6 @@
 //! Heavy clients hold up no others. How long a light read then takes is for the benchmark to say.
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use crate::harness::sse::Stream;
 use crate::harness::{ask_and_stall, assert_mentions, cart, with};
@@ -95,6 +95,11 @@ fn once_slow_clients_hold_the_budget_large_answers_are_refused_and_others_go_on(
     }
 
     until("each holds 30 MB", || pod.metric("held_bytes") > 55e6);
+    // A few that are prompt still get in, until slow ones have taken those places too.
+    pod.get(LARGE[0]).having(200).unwrap();
+    for path in LARGE {
+        slow.push(eventually(|| pod.request("GET", path).send()?.error_for_status()));
+    }
     for path in LARGE {
         let refusal = pod.get(path).having(503).unwrap();
         assert_eq!(refusal.header("retry-after"), "1");
@@ -135,6 +140,30 @@ fn clients_that_stop_reading_large_carts_share_one_bound() {
     // It waits for room, as they do, and gives up.
     until("there is no room", || pod.get(paths[0]).status == 503);
     assert!(pod.process.memory_bytes("VmHWM") < before + (80 << 20));
+    let mut prompt = Stream::open(&pod, paths[1]);
+    assert_eq!([(); 2].map(|()| prompt.change().0), ["snapshot", "synced"]);
     drop(stalled);
     eventually(|| pod.get(paths[0]).having(200));
+}
+
+#[test]
+fn an_answer_in_one_buffer_counts_as_held_while_only_a_slow_client_has_it() {
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(2300));
+    pod.post(Vec::from_iter((0..100).map(|id| with(cart(&id.to_string(), 1, "w1"), &note))).join("\n"));
+    pod.carts_in("w1");
+    // It asks again before it reads, so that its buffers are full for certain.
+    let mut stalled = ask_and_stall(&pod, "/get/by-warehouse?warehouse_id=w1");
+    let again = "GET /get/by-warehouse?warehouse_id=w1 HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    stalled.write_all(again.repeat(10).as_bytes()).unwrap();
+    let mut version = 1;
+    until("it counts", || {
+        version += 1;
+        pod.post(cart("small", version, "w1"));
+        pod.carts_in("w1");
+        pod.metric("held_bytes") > 230_000.0
+    });
+    drop(stalled);
+    until("it is free again", || pod.metric("held_bytes") == 0.0);
 }

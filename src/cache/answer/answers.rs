@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::question::Question;
 use super::render::Renderer;
-use super::rendered::{Answer, LARGE_BYTES};
+use super::rendered::{Answer, MAX_JOINED_BYTES};
 use crate::cache::compress::Encoding;
 use crate::cache::scope::Scope;
 use crate::time::Time;
@@ -92,7 +92,7 @@ impl Answers {
     /// Renders what the latest answer to the question lacks, and keeps the result.
     pub fn render(&self, renderer: &Renderer) -> Arc<Answer> {
         let earlier = self.lru.lock().latest(&renderer.question);
-        let max_kept = LARGE_BYTES.max(self.limit / 2);
+        let max_kept = MAX_JOINED_BYTES.max(self.limit / 2);
         let answer = Arc::new(renderer.render(earlier.as_deref(), max_kept));
         self.keep(&renderer.question, &answer);
         answer

@@ -37,7 +37,12 @@ impl Renderer {
             (Scope::Group(group), Form::Count) => self.one_count(&self.totals(group)),
             (Scope::Index(_), _) | (_, Form::List) => self.framed(self.chunks(earlier, max_kept)),
         };
-        Answer::new(chunks, self.scope.revision())
+        let answer = Answer::new(chunks, self.scope.revision());
+        if !answer.is_joined() && earlier.is_some_and(Answer::is_joined) {
+            // Or it would keep the earlier one's whole buffer for the sake of a few chunks.
+            return self.render(None, max_kept);
+        }
+        answer
     }
 
     fn totals(&self, group: &Group) -> Totals {

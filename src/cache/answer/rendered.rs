@@ -15,7 +15,9 @@ use crate::cache::sorted::Revision;
 use crate::time::Time;
 
 /// A list up to this size is one buffer, which is sent with one system call. A larger one goes in pieces.
-pub const LARGE_BYTES: usize = 256 << 10;
+pub(super) const MAX_JOINED_BYTES: usize = 256 << 10;
+/// Longer text is rendered and compressed on a thread of its own, and is refused if memory is short.
+pub const LARGE_BYTES: usize = 128 << 10;
 
 /// Generous allowances for what an answer and a chunk take beside their bytes.
 const ANSWER_OVERHEAD_BYTES: usize = 1024;
@@ -36,10 +38,12 @@ pub struct Answer {
 enum Body {
     Whole {
         plain: Bytes,
+        /// What `plain` points into, if that was joined.
+        joined: Option<Shared<Vec<u8>>>,
         gzip: OnceLock<Bytes>,
         zstd: OnceLock<Bytes>,
     },
-    Large {
+    InPieces {
         sources: Shared<Vec<Source>>,
         /// Set once the chunks that are kept have been deflated.
         gzip: OnceLock<()>,
@@ -49,9 +53,12 @@ enum Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        if let Self::Large { sources, zstd, .. } = self {
-            sources.retire();
-            zstd.get().inspect(|frame| frame.retire());
+        match self {
+            Self::Whole { joined, .. } => joined.iter().for_each(Shared::retire),
+            Self::InPieces { sources, zstd, .. } => {
+                sources.retire();
+                zstd.get().into_iter().for_each(Shared::retire);
+            }
         }
     }
 }
@@ -68,17 +75,18 @@ fn texts(chunks: &[Chunk]) -> impl Iterator<Item = &Text> {
 }
 
 /// Makes one buffer of all the texts, and has the chunks point into that, so that the text is held once.
-fn join(chunks: &mut [Chunk]) -> Bytes {
+fn join(chunks: &mut [Chunk]) -> (Bytes, Option<Shared<Vec<u8>>>) {
     if let [Chunk { text: Some(only), .. }] = chunks {
-        return only.plain.clone();
+        return (only.plain.clone(), None);
     }
     let parts: Vec<&[u8]> = texts(chunks).map(|text| &text.plain[..]).collect();
-    let joined = Bytes::from(parts.concat());
-    let mut rest = joined.clone();
+    let joined = Shared::new(parts.concat());
+    let plain = Bytes::from_owner(joined.clone());
+    let mut rest = plain.clone();
     for text in chunks.iter_mut().filter_map(|chunk| chunk.text.as_mut()) {
         *text = text.moved_to(rest.split_to(text.plain.len()));
     }
-    joined
+    (plain, Some(joined))
 }
 
 fn gzip_whole(chunks: &[Chunk]) -> Bytes {
@@ -99,15 +107,17 @@ impl Answer {
             length += chunk.length;
             cutoffs.narrow(chunk.cutoffs);
         }
-        let body = if length > LARGE_BYTES && chunks.len() > 1 {
-            Body::Large {
+        let body = if length > MAX_JOINED_BYTES && chunks.len() > 1 {
+            Body::InPieces {
                 sources: Shared::new(Source::of_each(&chunks)),
                 gzip: OnceLock::new(),
                 zstd: OnceLock::new(),
             }
         } else {
+            let (plain, joined) = join(&mut chunks);
             Body::Whole {
-                plain: join(&mut chunks),
+                plain,
+                joined,
                 gzip: OnceLock::new(),
                 zstd: OnceLock::new(),
             }
@@ -131,12 +141,17 @@ impl Answer {
         self.revision == Some(revision) && self.cutoffs.contains(cutoff)
     }
 
+    /// Whether its chunks point into one buffer, which any one of them would keep alive.
+    pub(super) fn is_joined(&self) -> bool {
+        matches!(self.body, Body::Whole { .. })
+    }
+
     pub fn is_encoded(&self, encoding: Encoding) -> bool {
         match (&self.body, encoding) {
             (Body::Whole { gzip, .. }, Encoding::Gzip) => gzip.get().is_some(),
             (Body::Whole { zstd, .. }, Encoding::Zstd) => zstd.get().is_some(),
-            (Body::Large { gzip, .. }, Encoding::Gzip) => gzip.get().is_some(),
-            (Body::Large { zstd, .. }, Encoding::Zstd) => zstd.get().is_some(),
+            (Body::InPieces { gzip, .. }, Encoding::Gzip) => gzip.get().is_some(),
+            (Body::InPieces { zstd, .. }, Encoding::Zstd) => zstd.get().is_some(),
         }
     }
 
@@ -144,17 +159,17 @@ impl Answer {
     pub(super) fn encode(&self, encoding: Encoding, renderer: &Arc<Renderer>) {
         match (&self.body, encoding) {
             (Body::Whole { .. }, _) => _ = self.in_one(Some(encoding)),
-            (Body::Large { gzip, .. }, Encoding::Gzip) => {
+            (Body::InPieces { gzip, .. }, Encoding::Gzip) => {
                 gzip.get_or_init(|| texts(&self.chunks).for_each(|text| _ = text.deflated()));
             }
-            (Body::Large { zstd, .. }, Encoding::Zstd) => {
+            (Body::InPieces { zstd, .. }, Encoding::Zstd) => {
                 let plain = self.pieces(None, renderer.clone());
                 zstd.get_or_init(|| Shared::new(compress::zstd(plain, self.length)));
             }
         }
     }
 
-    /// The body, if it is one buffer. A large list is only once it has been encoded with zstd.
+    /// The body, if it is one buffer. A long list is only once it has been encoded with zstd.
     pub fn in_one(&self, encoding: Option<Encoding>) -> Option<Bytes> {
         match (&self.body, encoding) {
             (Body::Whole { plain, .. }, None) => Some(plain.clone()),
@@ -165,14 +180,14 @@ impl Answer {
                 let frame = || compress::zstd([plain.clone()].into_iter(), self.length).into();
                 Some(zstd.get_or_init(frame).clone())
             }
-            (Body::Large { zstd, .. }, Some(Encoding::Zstd)) => zstd.get().cloned().map(Bytes::from_owner),
-            (Body::Large { .. }, _) => None,
+            (Body::InPieces { zstd, .. }, Some(Encoding::Zstd)) => zstd.get().cloned().map(Bytes::from_owner),
+            (Body::InPieces { .. }, _) => None,
         }
     }
 
     /// The body that `in_one` does not give. `renderer` must be right for the answer.
     pub fn pieces(&self, encoding: Option<Encoding>, renderer: Arc<Renderer>) -> Pieces {
-        let (Body::Large { sources, .. }, None | Some(Encoding::Gzip)) = (&self.body, encoding) else {
+        let (Body::InPieces { sources, .. }, None | Some(Encoding::Gzip)) = (&self.body, encoding) else {
             unreachable!("that body is one buffer");
         };
         Pieces {
@@ -188,7 +203,7 @@ impl Answer {
         let length = |buffer: &OnceLock<Bytes>| buffer.get().map_or(0, Bytes::len);
         let encoded = match &self.body {
             Body::Whole { gzip, zstd, .. } => length(gzip) + length(zstd),
-            Body::Large { zstd, .. } => zstd.get().map_or(0, |frame| frame.len()),
+            Body::InPieces { zstd, .. } => zstd.get().map_or(0, |frame| frame.len()),
         };
         let texts: usize = texts(&self.chunks).map(Text::size).sum();
         ANSWER_OVERHEAD_BYTES + self.chunks.len() * CHUNK_OVERHEAD_BYTES + texts + encoded

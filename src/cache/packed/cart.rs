@@ -63,25 +63,50 @@ impl PackedCart {
         u32::from_le_bytes(*length) as usize
     }
 
-    pub fn write_json(&self, out: &mut Vec<u8>) {
-        const FILLS: &str = "a cart fills its template";
+    /// The JSON's fragments, from the start.
+    fn fragments(&self) -> Fragments<'_> {
         let template = self.template();
-        let mut skeleton = Runs(&template.skeleton);
-        let mut samples = Runs(&template.samples);
         let mut further = self.runs();
         further.nth(template.keys + template.addends);
-        while let Some(text) = skeleton.next() {
+        Fragments {
+            cart: self,
+            skeleton: Runs(&template.skeleton),
+            samples: Runs(&template.samples),
+            further,
+        }
+    }
+
+    pub fn write_json(&self, out: &mut Vec<u8>) {
+        for [text, shared, rest] in self.fragments() {
             out.extend_from_slice(text);
-            match skeleton.byte() {
-                Some(FURTHER) => {
-                    let sample = samples.next().expect(FILLS);
-                    let [shared, rest] = further.next_against(sample).expect(FILLS);
-                    out.extend_from_slice(shared);
-                    out.extend_from_slice(rest);
+            out.extend_from_slice(shared);
+            out.extend_from_slice(rest);
+        }
+    }
+
+    /// Writes at most `max_bytes` of the JSON, from its start or from a bookmark. Returns where to go on, if anywhere.
+    pub fn write_some_json(&self, from: Option<Bookmark>, max_bytes: usize, out: &mut Vec<u8>) -> Option<Bookmark> {
+        let mut fragments = self.fragments();
+        let mut done = 0;
+        if let Some(bookmark) = from {
+            fragments.go_to(bookmark.unread);
+            done = bookmark.done;
+        }
+        let mut room = max_bytes;
+        loop {
+            let unread = fragments.unread();
+            let mut start = 0;
+            for part in fragments.next()? {
+                let rest = &part[part.len().min(done.saturating_sub(start))..];
+                start += part.len();
+                out.extend_from_slice(&rest[..rest.len().min(room)]);
+                if rest.len() > room {
+                    let done = start - (rest.len() - room);
+                    return Some(Bookmark { unread, done });
                 }
-                Some(nth) => out.extend_from_slice(self.runs().nth(nth.into()).expect(FILLS)),
-                None => {}
+                room -= rest.len();
             }
+            done = 0;
         }
     }
 
@@ -114,5 +139,54 @@ impl PackedCart {
     pub fn size(&self) -> usize {
         const COUNT_AND_LENGTH: usize = 2 * size_of::<usize>();
         allocated(COUNT_AND_LENGTH + size_of::<Head>() + self.0.slice.len())
+    }
+}
+
+/// A place in one cart's JSON.
+#[derive(Clone, Copy)]
+pub struct Bookmark {
+    /// Where its fragment starts.
+    unread: [usize; 3],
+    /// How much of that fragment comes before it.
+    done: usize,
+}
+
+/// Each fragment is a run of the template's text, and the two parts of the value that follows it.
+struct Fragments<'a> {
+    cart: &'a PackedCart,
+    skeleton: Runs<'a>,
+    samples: Runs<'a>,
+    further: Runs<'a>,
+}
+
+impl Fragments<'_> {
+    fn unread(&self) -> [usize; 3] {
+        [&self.skeleton, &self.samples, &self.further].map(|runs| runs.0.len())
+    }
+
+    fn go_to(&mut self, unread: [usize; 3]) {
+        let all = [&mut self.skeleton, &mut self.samples, &mut self.further];
+        for (runs, unread) in all.into_iter().zip(unread) {
+            runs.0 = &runs.0[runs.0.len() - unread..];
+        }
+    }
+}
+
+impl<'a> Iterator for Fragments<'a> {
+    type Item = [&'a [u8]; 3];
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        const FILLS: &str = "a cart fills its template";
+        let text = self.skeleton.next()?;
+        let [shared, rest] = match self.skeleton.byte() {
+            Some(FURTHER) => {
+                let sample = self.samples.next().expect(FILLS);
+                self.further.next_against(sample).expect(FILLS)
+            }
+            Some(nth) => [&[], self.cart.runs().nth(nth.into()).expect(FILLS)],
+            None => [&[][..]; 2],
+        };
+        Some([text, shared, rest])
     }
 }

@@ -6,6 +6,7 @@ mod packer;
 mod runs;
 mod template;
 
+pub(super) use cart::Bookmark;
 pub use cart::PackedCart;
 pub use packer::Packer;
 pub(super) use template::TemplateBytes;

@@ -193,6 +193,15 @@ mod tests {
             let packed = packer.pack(&cart);
             assert!(packed.unpack() == cart, "seed {seed}");
             assert_eq!(packed.json_len(), cart.json.len(), "seed {seed}");
+            let (max_bytes, mut in_parts, mut bookmark) = (rng.usize(1..40), Vec::new(), None);
+            for parts in 1.. {
+                bookmark = packed.write_some_json(bookmark, max_bytes, &mut in_parts);
+                assert!(in_parts.len() <= parts * max_bytes);
+                if bookmark.is_none() {
+                    break;
+                }
+            }
+            assert!(in_parts == cart.json.as_bytes(), "seed {seed}");
             held.push(packed);
         }
     }

@@ -45,7 +45,7 @@ impl Watch {
         }
     }
 
-    /// Whether what is left of the opening may keep much memory alive.
+    /// Whether it is in an opening that may keep much memory alive.
     pub fn has_large_opening(&self) -> bool {
         self.opening.as_ref().is_some_and(|opening| match opening.scope() {
             Scope::Nothing => false,

@@ -11,7 +11,7 @@ use crate::wire::{EventKind, ListFrame, Names};
 const MAX_LINE_BYTES: usize = 48 << 10;
 
 /// An item's place in a list: the number of its leaf, and its place in that.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Place {
     leaf: usize,
     item: usize,
@@ -33,20 +33,47 @@ impl Place {
 }
 
 /// What comes next.
-#[derive(Clone)]
 enum Step {
     /// The one snapshot of a subject with a key.
     OnlySnapshot,
     /// The snapshot of the index's group at this place, if there is one.
     NextSnapshot(Place),
-    Carts {
-        /// `None` is a key that no cart has.
-        group: Option<Group>,
-        next_cart: Place,
-        /// How much data the line has.
-        line_bytes: usize,
-        next_group: Place,
-    },
+    Carts(Listing),
+}
+
+/// A snapshot that has begun.
+#[derive(Clone)]
+struct Listing {
+    /// `None` is a key that no cart has.
+    group: Option<Group>,
+    next_cart: Place,
+    /// How much data the line has.
+    line_bytes: usize,
+    next_group: Place,
+}
+
+impl Listing {
+    /// With the step after it.
+    fn next_part(&self) -> (Part, Step) {
+        let leaf = self.group.as_ref().and_then(|group| group.leaf(self.next_cart.leaf));
+        let Some((cart, next_cart)) = self.next_cart.take(leaf.map(|(_, carts)| carts)) else {
+            return (Part::SnapshotEnd, Step::NextSnapshot(self.next_group));
+        };
+        let with_comma = self.line_bytes + 1 + cart.json_len();
+        let (separator, line_bytes): (&[u8], usize) = if self.next_cart == Place::default() {
+            (b"", self.line_bytes + cart.json_len())
+        } else if with_comma + ListFrame::END.len() <= MAX_LINE_BYTES {
+            (b",", with_comma)
+        } else {
+            (EventKind::COMMA_AND_NEW_LINE, cart.json_len())
+        };
+        let rest = Self {
+            next_cart,
+            line_bytes,
+            ..self.clone()
+        };
+        (Part::Listed(separator, cart.clone()), Step::Carts(rest))
+    }
 }
 
 pub(super) struct Opening {
@@ -77,7 +104,7 @@ impl Opening {
     /// Adds what there is room for, or if `is_ending` only what finishes an event. Returns false once all
     /// has been added.
     pub fn fill(&mut self, piece: &mut Piece, is_ending: bool) -> bool {
-        while !is_ending || matches!(self.step, Step::Carts { .. }) {
+        while !is_ending || matches!(self.step, Step::Carts(_)) {
             let (part, next_step) = self.next_part();
             if !piece.add(part) {
                 return true;
@@ -102,35 +129,9 @@ impl Opening {
                 }
             }
             (Step::NextSnapshot(_), _) => (Part::Synced, None),
-            (
-                &Step::Carts {
-                    ref group,
-                    next_cart,
-                    line_bytes,
-                    next_group,
-                },
-                _,
-            ) => {
-                let leaf = group.as_ref().and_then(|group| group.leaf(next_cart.leaf));
-                let Some((cart, after)) = next_cart.take(leaf.map(|(_, carts)| carts)) else {
-                    return (Part::SnapshotEnd, Some(Step::NextSnapshot(next_group)));
-                };
-                let is_first = next_cart.leaf == 0 && next_cart.item == 0;
-                let with_comma = line_bytes + 1 + cart.json_len();
-                let (separator, line_bytes): (&[u8], usize) = if is_first {
-                    (b"", line_bytes + cart.json_len())
-                } else if with_comma + ListFrame::END.len() <= MAX_LINE_BYTES {
-                    (b",", with_comma)
-                } else {
-                    (EventKind::COMMA_AND_NEW_LINE, cart.json_len())
-                };
-                let step = Step::Carts {
-                    group: group.clone(),
-                    next_cart: after,
-                    line_bytes,
-                    next_group,
-                };
-                (Part::Listed(separator, cart.clone()), Some(step))
+            (Step::Carts(listing), _) => {
+                let (part, step) = listing.next_part();
+                (part, Some(step))
             }
         }
     }
@@ -141,12 +142,15 @@ impl Opening {
         let index = self.subject.index;
         let mut data = Vec::new();
         ListFrame::Carts { index, key, count }.write_start(&self.names, &mut data);
-        let step = Step::Carts {
+        let listing = Listing {
             group: group.cloned(),
             next_cart: Place::default(),
             line_bytes: data.len(),
             next_group,
         };
-        (Part::SnapshotStart { key: key.into(), count }, Some(step))
+        (
+            Part::SnapshotStart { key: key.into(), count },
+            Some(Step::Carts(listing)),
+        )
     }
 }

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::cache::packed::PackedCart;
+use crate::cache::packed::{Bookmark, PackedCart};
 use crate::time::Time;
 use crate::wire::{End, EventKind, ListFrame, Names, Progress, Reason, Removed};
 
-/// A piece has at most about this many bytes, unless it is one larger cart. A connection's buffer takes it as it is.
+/// A piece gives at most about this many bytes at a time. They fit the buffer that a connection starts with.
 const PIECE_BYTES: usize = 5 << 10;
 /// An allowance for what a part adds to its cart, its key or its id.
 const FRAMING_BYTES: usize = 48;
 
-#[derive(Clone)]
 pub(super) enum Part {
     SnapshotStart {
         key: Box<[u8]>,
@@ -38,23 +37,27 @@ impl Part {
         }
     }
 
-    pub fn write(&self, names: &Names, index: usize, out: &mut Vec<u8>) {
-        match *self {
+    /// Writes all of it, or if it has a cart, what comes before that. Returns the cart, and what comes after.
+    fn write_start(self, names: &Names, index: usize, out: &mut Vec<u8>) -> Option<(PackedCart, &'static [u8])> {
+        match self {
+            Self::Listed(separator, cart) => {
+                out.extend_from_slice(separator);
+                return Some((cart, b""));
+            }
+            Self::Upsert(cart) => {
+                EventKind::Upsert.write_start(out);
+                return Some((cart, EventKind::END));
+            }
             Self::SnapshotStart { ref key, count } => {
                 EventKind::Snapshot.write_start(out);
                 ListFrame::Carts { index, key, count }.write_start(names, out);
-            }
-            Self::Listed(separator, ref cart) => {
-                out.extend_from_slice(separator);
-                cart.write_json(out);
             }
             Self::SnapshotEnd => {
                 out.extend_from_slice(ListFrame::END);
                 out.extend_from_slice(EventKind::END);
             }
             Self::Synced => EventKind::Synced.write(out, |out| out.extend_from_slice(b"{}")),
-            Self::Upsert(ref cart) => EventKind::Upsert.write(out, |out| cart.write_json(out)),
-            Self::Remove(ref cart, reason) => {
+            Self::Remove(cart, reason) => {
                 EventKind::Remove.write(out, |out| Removed { id: cart.id(), reason }.write(names, out));
             }
             Self::Progress(as_of) => {
@@ -63,15 +66,25 @@ impl Part {
             }
             Self::End(reason) => EventKind::End.write(out, |out| reason.write(out)),
         }
+        None
     }
 }
 
-/// It shares its carts with the cache.
+/// A cart that is too large for one text.
+struct Unfinished {
+    cart: PackedCart,
+    bookmark: Option<Bookmark>,
+    /// What comes after it.
+    ending: &'static [u8],
+}
+
+/// Several small parts, which it gives as one text, or one large cart, which takes many.
 pub struct Piece {
     names: Arc<Names>,
     index: usize,
     parts: Vec<Part>,
     expected_bytes: usize,
+    unfinished: Option<Unfinished>,
 }
 
 impl Piece {
@@ -81,6 +94,7 @@ impl Piece {
             index,
             parts: Vec::new(),
             expected_bytes: 0,
+            unfinished: None,
         }
     }
 
@@ -99,21 +113,39 @@ impl Piece {
         self.parts.is_empty()
     }
 
-    /// About how long its text is.
-    pub fn expected_bytes(&self) -> usize {
-        self.expected_bytes
-    }
-
-    /// Whether it is one large cart.
-    pub fn is_oversized(&self) -> bool {
-        self.expected_bytes > PIECE_BYTES
-    }
-
-    pub fn render(self) -> Vec<u8> {
-        let mut text = Vec::with_capacity(self.expected_bytes);
-        for part in &self.parts {
-            part.write(&self.names, self.index, &mut text);
+    fn render_parts(&mut self, text: &mut Vec<u8>) {
+        for part in self.parts.drain(..) {
+            match part.write_start(&self.names, self.index, text) {
+                Some((cart, ending)) if cart.json_len() > PIECE_BYTES => {
+                    let bookmark = None;
+                    self.unfinished = Some(Unfinished { cart, bookmark, ending });
+                }
+                Some((cart, ending)) => {
+                    cart.write_json(text);
+                    text.extend_from_slice(ending);
+                }
+                None => {}
+            }
         }
-        text
+    }
+}
+
+impl Iterator for Piece {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        if self.is_empty() && self.unfinished.is_none() {
+            return None;
+        }
+        let mut text = Vec::with_capacity(self.expected_bytes.min(PIECE_BYTES + FRAMING_BYTES));
+        self.render_parts(&mut text);
+        if let Some(mut rest) = self.unfinished.take() {
+            rest.bookmark = rest.cart.write_some_json(rest.bookmark, PIECE_BYTES, &mut text);
+            match rest.bookmark {
+                Some(_) => self.unfinished = Some(rest),
+                None => text.extend_from_slice(rest.ending),
+            }
+        }
+        Some(text)
     }
 }
