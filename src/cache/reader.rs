@@ -16,7 +16,7 @@ use crate::holes::Holes;
 use crate::time::Time;
 
 /// Slow clients may hold this much, or half of what the carts take if that is more.
-const MIN_HELD_BUDGET: usize = 48 << 20;
+const MIN_HELD_BUDGET: usize = 32 << 20;
 
 /// What the writer and the readers share.
 pub(super) struct Published {

@@ -1,5 +1,6 @@
 //! What a read or a watch is about, and what the cache holds for that.
 
+use super::answer::LARGE_BYTES;
 use super::group::Group;
 use super::index::Index;
 use super::sorted::Revision;
@@ -29,6 +30,15 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// Whether all its carts may be long to send, and keep much memory alive meanwhile.
+    pub fn is_large(&self) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Group(group) => group.json_bytes() > LARGE_BYTES,
+            Self::Index(_) => true,
+        }
+    }
+
     pub(super) fn revision(&self) -> Option<Revision> {
         match self {
             Self::Nothing => None,

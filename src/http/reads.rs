@@ -150,6 +150,11 @@ impl Reads {
         } else {
             self.metrics.misses.inc();
             if question.is_heavy(&seen.scope) {
+                // If its body is sure to be large and wanted, a refusal need not wait until it is rendered.
+                let is_whole_list = question.form == Form::List && question.within.is_none();
+                if is_whole_list && !request.headers().contains_key(header::IF_NONE_MATCH) {
+                    self.sending.admit()?;
+                }
                 return Ok(None);
             }
             self.answers.render(&self.renderer(question, &seen))

@@ -1,6 +1,7 @@
 //! Sends long bodies so that no client, however fast or slow, holds up the others or fills the pod's memory.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
@@ -8,12 +9,16 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::problem::Problem;
 use crate::cache::{Cache, LARGE_BYTES, Pieces, held_bytes};
-use crate::runtime::Offload;
+use crate::runtime::{Offload, Turnstile};
 
 /// For all the pieces of long bodies that have been made, and that their sockets have not yet taken.
 const ROOM_BYTES: usize = 32 << 20;
 /// So many large responses may begin although the budget is spent, or one very slow client could keep all out.
 const PASSES: usize = 2;
+/// When all watchers come back at once, only so many fill their sockets at a time. The others queue.
+const LARGE_OPENINGS: usize = 256;
+/// Longer than a client may stall.
+const MAX_STANDSTILL: Duration = Duration::from_secs(35);
 /// A client that reads quickly never fills its socket, and so would never give way by itself.
 const BYTES_BETWEEN_YIELDS: usize = 128 << 10;
 /// Pieces that are ready are joined up to this size, which saves more in system calls than the copy costs.
@@ -28,9 +33,10 @@ pub struct Sending {
     pub(super) offload: Offload,
     room: Arc<Semaphore>,
     passes: Arc<Semaphore>,
+    openings: Turnstile,
 }
 
-/// A share of the room, or a pass, or leave to go on with neither.
+/// A share of the room, a pass or a place, or leave to go on with none.
 #[derive(Default)]
 pub(super) struct Permit(Option<OwnedSemaphorePermit>);
 
@@ -68,6 +74,7 @@ impl Sending {
             offload,
             room,
             passes,
+            openings: Turnstile::new(LARGE_OPENINGS, MAX_STANDSTILL),
         }
     }
 
@@ -86,6 +93,12 @@ impl Sending {
         }
         let pass = self.passes.clone().try_acquire_owned().map_err(|_| overloaded())?;
         Ok(Permit(Some(pass)))
+    }
+
+    /// The same for a watch's opening, once its turn has come.
+    pub(super) async fn admit_opening(&self) -> Result<[Permit; 2], Problem> {
+        let place = self.openings.enter().await.ok_or_else(overloaded)?;
+        Ok([Permit(Some(place)), self.admit()?])
     }
 
     /// Waits its turn. Those who have the room either read on, or are closed.

@@ -34,6 +34,11 @@ impl Watches {
         self.gate.wait(params.demand).await;
         let subject = params.take_subject();
         let index = subject.index;
+        let is_large = self.gate.cache.scope(&subject).content.is_large();
+        let mut tickets = None;
+        if is_large {
+            tickets = Some(self.sending.admit_opening().await?);
+        }
         let opening = self.cache_writer.ask(OpenWatch(subject));
         let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
             return Err(Problem::unavailable("the cache did not open the watch in time"));
@@ -41,9 +46,6 @@ impl Watches {
         let cutoff = self.gate.cutoff(None);
         let holes = view.holes.met_by(Some(index), cutoff);
         let pass = self.gate.admit(view.freshness, holes, cutoff, params.demand)?;
-
-        let is_large = view.content.has_large_opening();
-        let ticket = is_large.then(|| self.sending.admit()).transpose()?;
 
         let events = Events {
             gate: self.gate.clone(),
@@ -62,7 +64,7 @@ impl Watches {
         let body = Body {
             events,
             encoder: StreamEncoder::new(encoding),
-            ticket,
+            tickets,
             piece: None,
             has_ended: false,
         };
@@ -90,7 +92,7 @@ struct Body {
     events: Events,
     encoder: StreamEncoder,
     /// For as long as a large opening lasts.
-    ticket: Option<Permit>,
+    tickets: Option<[Permit; 2]>,
     piece: Option<Piece>,
     has_ended: bool,
 }
@@ -105,7 +107,9 @@ impl Body {
                 return None;
             }
             self.piece = None;
-            self.ticket.take_if(|_| !self.events.watch.has_large_opening());
+            if !self.events.watch.is_opening() {
+                self.tickets = None;
+            }
             let next = self.events.next().await;
             self.has_ended = next.is_err();
             self.piece = Some(next.unwrap_or_else(|reason| self.events.watch.end(reason)));

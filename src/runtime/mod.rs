@@ -16,6 +16,7 @@ mod sabotage;
 mod signals;
 mod supervisor;
 mod threads;
+mod turnstile;
 
 pub use back_off::back_off;
 pub use health::{Health, Vitals};
@@ -26,3 +27,4 @@ pub use pending::{Pending, Replies};
 pub use signals::{Signal, Signals};
 pub use supervisor::{Actor, Child, Counters, Supervisor};
 pub use threads::{hand_in_freed_memory, keep_releasing_memory, new_io_thread, new_thread};
+pub use turnstile::Turnstile;

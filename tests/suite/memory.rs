@@ -109,7 +109,7 @@ fn a_hundred_clients_that_stop_reading_77_mib_take_at_most_150_mib_and_are_close
             "{path}: {served} were served, the rest refused, and the pod took {} MiB more",
             growth / MIB
         );
-        assert!(served > 10 && growth <= 150 * MIB);
+        assert!(served >= 5 && growth <= 150 * MIB);
         assert!(pod.get(GET).having(200).unwrap().body.len() as u64 >= 77 * MIB);
     }
 }

@@ -56,7 +56,7 @@ pub struct Answers {
 }
 
 impl Answers {
-    /// `limit` is in bytes. Of a long list, only the text that fits in half of that is kept.
+    /// `limit` is in bytes. Of a long list, only the text that fits in three eighths of that is kept.
     pub fn new(names: Arc<Names>, limit: usize) -> Self {
         let lru = Lru {
             recent: LruCache::unbounded(),
@@ -92,7 +92,7 @@ impl Answers {
     /// Renders what the latest answer to the question lacks, and keeps the result.
     pub fn render(&self, renderer: &Renderer) -> Arc<Answer> {
         let earlier = self.lru.lock().latest(&renderer.question);
-        let max_kept = MAX_JOINED_BYTES.max(self.limit / 2);
+        let max_kept = MAX_JOINED_BYTES.max(self.limit / 8 * 3);
         let answer = Arc::new(renderer.render(earlier.as_deref(), max_kept));
         self.keep(&renderer.question, &answer);
         answer

@@ -8,7 +8,6 @@ use tokio::sync::watch;
 use super::log::{Log, WatcherId};
 use super::opening::Opening;
 use super::piece::{Part, Piece};
-use crate::cache::answer::LARGE_BYTES;
 use crate::cache::scope::{Scope, Subject};
 use crate::time::Time;
 use crate::wire::{End, Names};
@@ -45,13 +44,8 @@ impl Watch {
         }
     }
 
-    /// Whether it is in an opening that may keep much memory alive.
-    pub fn has_large_opening(&self) -> bool {
-        self.opening.as_ref().is_some_and(|opening| match opening.scope() {
-            Scope::Nothing => false,
-            Scope::Group(group) => group.json_bytes() > LARGE_BYTES,
-            Scope::Index(_) => true,
-        })
+    pub fn is_opening(&self) -> bool {
+        self.opening.is_some()
     }
 
     fn piece(&self) -> Piece {

@@ -97,10 +97,6 @@ impl Opening {
         }
     }
 
-    pub fn scope(&self) -> &Scope {
-        &self.scope
-    }
-
     /// Adds what there is room for, or if `is_ending` only what finishes an event. Returns false once all
     /// has been added.
     pub fn fill(&mut self, piece: &mut Piece, is_ending: bool) -> bool {
