@@ -44,7 +44,7 @@ pub(super) async fn write_off(tx: &Tx, row: &Row, damaged: &Damaged, evidence: &
 
 /// Writes the entries off, unless they have been replaced since. The transaction must not append to the feed again.
 pub async fn discard(tx: &Tx, damaged: &[Damaged]) -> Result<()> {
-    let ids: Vec<&[u8]> = damaged.iter().map(|damaged| damaged.id.as_bytes()).collect();
+    let ids: Vec<&[u8]> = damaged.iter().map(|damaged| &damaged.id[..]).collect();
     let lock = format!("SELECT {COLUMNS} FROM carts WHERE id = ANY ($1) ORDER BY id FOR UPDATE");
     let replace = "
         UPDATE carts SET entry = $2, version = $3, has_nulls = false, active_at = NULL, digest = NULL WHERE id = $1";
@@ -54,9 +54,8 @@ pub async fn discard(tx: &Tx, damaged: &[Damaged]) -> Result<()> {
         if let Err(damaged) = open_entry(&row)? {
             let entry = write_off(tx, &row, &damaged, &mut evidence).await?;
             let version = entry.winner.as_ref().map(|winner| winner.version.0);
-            tx.execute(replace, &[&damaged.id.as_bytes(), &entry.to_blob(), &version])
-                .await?;
-            changes.carts.push(Change::Remove(damaged.id, Removal::Deleted));
+            tx.execute(replace, &[&damaged.id, &entry.to_blob(), &version]).await?;
+            changes.carts.push(Change::Remove(damaged.name(), Removal::Deleted));
         }
     }
     feed::append(tx, &changes, &evidence).await

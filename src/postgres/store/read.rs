@@ -10,19 +10,29 @@ use crate::time::Time;
 
 /// An entry that cannot be opened.
 #[derive(Debug, thiserror::Error)]
-#[error("the stored entry of {id:?} is damaged ({cause})")]
+#[error("the stored entry of {:?} is damaged ({cause})", self.name())]
 pub struct Damaged {
-    pub id: String,
+    /// As it is stored, since that may be damaged too.
+    pub(super) id: Vec<u8>,
     cause: String,
+}
+
+impl Damaged {
+    pub(super) fn name(&self) -> String {
+        String::from_utf8_lossy(&self.id).into_owned()
+    }
 }
 
 /// The row must have `id` and `entry`.
 pub(super) fn open_entry(row: &Row) -> Result<std::result::Result<Entry, Damaged>> {
-    let id = || String::from_utf8_lossy(row.get("id")).into_owned();
+    let id = || row.get::<_, Vec<u8>>("id");
     match Entry::from_blob(row.get("entry")) {
         Ok(entry) => Ok(Ok(entry)),
         Err(BlobError::Damaged(cause)) => Ok(Err(Damaged { id: id(), cause })),
-        Err(newer @ BlobError::Newer(_)) => Err(Error::unavailable(format!("the entry of {:?}: {newer}", id()))),
+        Err(newer @ BlobError::Newer(_)) => {
+            let cause = format!("the entry of {:?}: {newer}", String::from_utf8_lossy(&id()));
+            Err(Error::unavailable(cause))
+        }
     }
 }
 
