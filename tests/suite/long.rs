@@ -59,11 +59,16 @@ fn a_pod_keeps_to_its_pool_for_as_long_as_the_standby_is_away() {
     pod.hang("monitor");
     admin.run("ALTER SYSTEM SET synchronous_standby_names = 'away'");
     admin.run("SELECT pg_reload_conf()");
-    let (begun, mut most_sessions) = (Instant::now(), 0);
-    while begun.elapsed() < seconds(50) {
-        pod.try_post(cart(&begun.elapsed().as_millis().to_string(), 1, "w1"));
-        let sessions = admin.number("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'cart-replica'");
-        most_sessions = most_sessions.max(sessions);
-    }
-    assert!(most_sessions <= 4 + 1, "{most_sessions}");
+    let sessions = |which| admin.number(&format!("SELECT count(*) FROM pg_stat_activity WHERE {which}"));
+    let client = &pod.client;
+    std::thread::scope(|scope| {
+        let post = |id: usize| client.try_post(cart(&id.to_string(), 1, "w1")).having(503).unwrap();
+        let posts = scope.spawn(move || (0..6).for_each(|id| _ = post(id)));
+        while !posts.is_finished() {
+            // The enqueuer and the writer may each have one more, whose cancel is on its way.
+            assert!(sessions("application_name = 'cart-replica'") <= 4 + 2);
+            assert!(sessions("wait_event = 'SyncRep'") <= 2 + 2);
+            std::thread::sleep(seconds(1) / 10);
+        }
+    });
 }

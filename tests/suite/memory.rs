@@ -222,6 +222,10 @@ fn a_million_carts_with_a_key_each_take_what_the_guide_says_and_little_more_thro
         "empty {empty} MiB, loading {first_peak}, loaded {whole}, reloading {reloading}; \
          cache_bytes is {reported:.2} of the carts' memory"
     );
+    assert!(
+        whole * MIB <= 20_000_000 + (190 + 100) * CARTS as u64,
+        "more than the guide allows"
+    );
     assert!(first_peak <= 400 && reloading * 10 <= whole * 13);
     assert!((0.8..1.2).contains(&reported));
 }
