@@ -13,7 +13,7 @@ use super::reader::{Reader, ReaderHandles};
 use crate::diagnosis::{Observation, Observations};
 use crate::kafka::{self, Member};
 use crate::postgres::ledger::{self, Ledger};
-use crate::postgres::{self, Database, Epoch, Mode};
+use crate::postgres::{self, Database, Mode};
 use crate::runtime::{Child, Job, Mailbox, Pause, Receive, Supervisor};
 
 /// A pod that has not reached Postgres for this long leaves its partitions to those that can.
@@ -48,8 +48,7 @@ struct Membership {
     partitions: Vec<i32>,
     /// When the observation was taken that the group has been told for these partitions.
     committed: Option<Instant>,
-    /// What it has seen holds for one epoch.
-    lookout: (Epoch, Lookout),
+    lookout: Lookout,
 }
 
 #[derive(Default)]
@@ -103,7 +102,7 @@ impl Partitions {
                 reader: None,
                 partitions: Vec::new(),
                 committed: None,
-                lookout: (seen.ledger.epoch, Lookout::default()),
+                lookout: Lookout::default(),
             });
         }
         Ok(())
@@ -114,10 +113,7 @@ impl Partitions {
         let Some(membership) = &mut state.membership else {
             return Ok(());
         };
-        if membership.lookout.0 != ledger.epoch {
-            membership.lookout = (ledger.epoch, Lookout::default());
-        }
-        let (_, lookout) = &mut membership.lookout;
+        let lookout = &mut membership.lookout;
         lookout.poll(&membership.member.share(), ledger);
         if let Some(partition) = lookout.orphan {
             anyhow::bail!("Kafka: nobody reads partition {partition}, so the pod joins the consumer group anew");
@@ -230,7 +226,7 @@ impl Job for Partitions {
         if membership.reader.is_some() {
             return Ok(Pause::up_to(POLL_EVERY));
         }
-        match &membership.lookout.1.failure {
+        match &membership.lookout.failure {
             Some(failure) => Err(failure.clone().into()),
             None => Ok(Pause::up_to(POLL_EVERY_BEFORE_JOINING)),
         }

@@ -11,6 +11,7 @@ pub(super) use copies::Verdict;
 use self::copies::Sightings;
 use self::orphans::{Orphans, Signs};
 use crate::kafka::{self, Commit, Look, Share};
+use crate::postgres::Epoch;
 use crate::postgres::ledger::Ledger;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -27,6 +28,8 @@ fn is_foreign(commit: &Commit, ledger: &Ledger) -> bool {
 
 #[derive(Default)]
 pub(super) struct Lookout {
+    /// What it has seen holds for this one.
+    epoch: Epoch,
     look: Option<Look>,
     last_look: Option<Instant>,
     sightings: Sightings,
@@ -42,6 +45,12 @@ pub(super) struct Lookout {
 impl Lookout {
     /// Never waits. `ledger` is the latest that the pod has seen.
     pub fn poll(&mut self, share: &Share, ledger: &Ledger) {
+        if self.epoch != ledger.epoch {
+            *self = Self {
+                epoch: ledger.epoch,
+                ..Self::default()
+            };
+        }
         if let Some(look) = self.look.take_if(|look| look.is_finished()) {
             self.last_look = Some(Instant::now());
             let commits = look.finish();
