@@ -86,24 +86,22 @@ impl Reads {
         };
 
         let length = cart.json_len();
+        let is_large = length > LARGE_BYTES;
         let mut room = Permit::default();
-        if length > LARGE_BYTES {
+        if is_large {
             let waiting = timeout(MAX_WAIT, self.sending.room_for(length));
             room = waiting.await.map_err(|_| overloaded())?;
         }
-        let encoding = negotiate::encoding(&http, length);
-        let render = move || {
-            let answer = Answer::of_cart(&cart);
-            let body = answer.in_one(encoding).expect("a cart is one buffer");
-            (answer, body)
-        };
-        let (answer, body) = self.sending.offload.run_if(length > LARGE_BYTES, render).await?;
+        let offload = &self.sending.offload;
+        let answer = offload.run_if(is_large, move || Answer::of_cart(&cart)).await?;
         let wanted = Wanted::of(&answer, &http);
         let mut response = head(&answer, wanted, pass)?;
-        Ok(match wanted {
-            Wanted::Nothing => response.finish(),
-            Wanted::Body(_) => response.body(room.attach(body)),
-        })
+        let Wanted::Body(encoding) = wanted else {
+            return Ok(response.finish());
+        };
+        let encode = move || answer.in_one(encoding).expect("a cart is one buffer");
+        let body = offload.run_if(is_large && encoding.is_some(), encode).await?;
+        Ok(response.body(room.attach(body)))
     }
 
     async fn ask(&self, form: Form, request: Request) -> Result<HttpResponse, Problem> {

@@ -16,7 +16,7 @@ use crate::time::Time;
 
 /// A list up to this size is one buffer, which is sent with one system call. A larger one goes in pieces.
 pub(super) const MAX_JOINED_BYTES: usize = 256 << 10;
-/// Longer text is rendered and compressed on a thread of its own, and is refused if memory is short.
+/// A longer body is compressed on a thread of its own, and is refused if memory is short.
 pub const LARGE_BYTES: usize = 128 << 10;
 
 /// Generous allowances for what an answer and a chunk take beside their bytes.
