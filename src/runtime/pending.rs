@@ -45,20 +45,13 @@ impl<M: Message> Pending<M> {
     }
 }
 
-/// The ways back to the senders of a batch, in its order.
+/// The ways back to the senders of a batch.
 pub struct Replies<T>(Vec<Reply<T>>);
 
-impl<T> Replies<T> {
-    pub fn send_each(self, values: impl IntoIterator<Item = T>) {
-        for (reply, value) in self.0.into_iter().zip(values) {
-            reply.send(value);
+impl<T: Clone> Replies<T> {
+    pub fn send_all(self, value: T) {
+        for reply in self.0 {
+            reply.send(value.clone());
         }
-    }
-
-    pub fn send_all(self, value: T)
-    where
-        T: Clone,
-    {
-        self.send_each(std::iter::repeat(value));
     }
 }
