@@ -83,11 +83,16 @@ impl Sending {
         held_bytes() + ROOM_BYTES - self.room.available_permits()
     }
 
-    /// Lets another large response begin, if there is memory for it. It keeps the permit until it is sent.
+    /// Lets another large answer begin, if there is memory for it. It keeps the permit until it is sent.
     pub(super) fn admit(&self) -> Result<Permit, Problem> {
         if self.room.available_permits() == 0 {
             return Err(overloaded());
         }
+        self.admit_view()
+    }
+
+    /// For a response that keeps a view, and so may come to hold memory.
+    fn admit_view(&self) -> Result<Permit, Problem> {
         if !self.cache.is_over_budget() {
             return Ok(Permit::default());
         }
@@ -95,10 +100,10 @@ impl Sending {
         Ok(Permit(Some(pass)))
     }
 
-    /// The same for a watch's opening, once its turn has come.
+    /// The same for a watch's opening, once its turn has come. A stream takes none of the room.
     pub(super) async fn admit_opening(&self) -> Result<[Permit; 2], Problem> {
         let place = self.openings.enter().await.ok_or_else(overloaded)?;
-        Ok([Permit(Some(place)), self.admit()?])
+        Ok([Permit(Some(place)), self.admit_view()?])
     }
 
     /// Waits its turn. Those who have the room either read on, or are closed.
