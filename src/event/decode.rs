@@ -12,8 +12,8 @@ use super::limits::MAX_EVENT_BYTES;
 use super::record::{Place, Record, Source};
 use super::refusal::{Refusal, refuse};
 use super::rules::{Field, Format, Rules};
-use super::scalar;
 use super::state::{Content, Event, Fact, Null, State, Version};
+use super::{filter, scalar, times};
 use crate::time::Time;
 
 /// The rules, made ready for reading records.
@@ -136,7 +136,7 @@ impl Decoder {
 
     fn updated_at(&self, row: &Row) -> Result<Time, Refusal> {
         let field = &self.rules.updated_at;
-        scalar::time(field, row.required(field)?, self.zone.as_ref(), row.arrived)
+        times::time(field, row.required(field)?, self.zone.as_ref(), row.arrived)
     }
 
     fn version(&self, row: &Row) -> Result<Version, Refusal> {
@@ -150,7 +150,7 @@ impl Decoder {
     fn is_deleted(&self, row: &Row) -> Result<bool, Refusal> {
         let field = &self.rules.deleted;
         match row.object.find_present(field)? {
-            Some(value) => scalar::flag(field, value),
+            Some(value) => scalar::is_deleted(field, value, row.arrived),
             None => Ok(false),
         }
     }
@@ -159,14 +159,14 @@ impl Decoder {
     fn passes_filter(&self, row: &Row) -> Result<bool, Refusal> {
         let mut passes = true;
         for (field, allowed) in &self.rules.filter {
-            passes &= scalar::is_listed(row.required(field)?, allowed);
+            passes &= filter::passes(field, row.object.find(field)?, allowed)?;
         }
         Ok(passes)
     }
 
     fn keys(&self, row: &Row) -> Result<Vec<Option<String>>, Refusal> {
         let key = |field| match row.object.find_present(field)? {
-            Some(value) => Ok(Some(scalar::key(field, value)?.into_owned())),
+            Some(value) => Ok(scalar::group_key(field, value)?.map(Cow::into_owned)),
             None => Ok(None),
         };
         self.rules.indexes.values().map(key).collect()
@@ -202,7 +202,7 @@ impl Decoder {
         };
         let mut unkept = Vec::new();
         for field in self.unkept_filter_fields() {
-            unkept.push(row.required(field)?.0.to_owned());
+            unkept.push(row.object.find(field)?.map_or("null", |value| value.0).to_owned());
         }
         Ok(Content::Cart { cart, unkept })
     }

@@ -10,7 +10,12 @@ impl Decoder {
     /// that the cart does not show, without which the event would be refused.
     pub fn export(&self, cart: &Cart, unkept: &[String]) -> String {
         let mut json = cart.json.to_string();
-        for (field, value) in self.unkept_filter_fields().zip(unkept) {
+        // A filter that passes null passes an absent field too.
+        for (field, value) in self
+            .unkept_filter_fields()
+            .zip(unkept)
+            .filter(|(_, value)| *value != "null")
+        {
             let mut grafted = String::new();
             graft(Raw(&json), field.path(), value, &mut grafted);
             json = grafted;

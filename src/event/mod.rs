@@ -8,6 +8,7 @@ mod decimal;
 mod decode;
 mod derive;
 mod export;
+mod filter;
 mod format_1;
 mod json;
 mod keep;
@@ -21,6 +22,7 @@ mod scalar;
 mod split;
 mod state;
 mod stored;
+mod times;
 
 pub use cart::Cart;
 pub use decimal::Decimal;

@@ -1,23 +1,26 @@
 //! The values that the rules read from a state, in the forms that producers write them.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
 
 use super::decimal::Decimal;
 use super::json::Raw;
-use super::limits::{MAX_AHEAD, MAX_KEY_BYTES};
+use super::limits::MAX_KEY_BYTES;
 use super::refusal::{Refusal, refuse};
 use super::rules::Field;
 use super::state::Version;
-use crate::time::{Time, span};
+use super::times;
+use crate::time::Time;
 
-const YEAR_2000: Time = Time(946_684_800_000_000_000);
-
-fn number(value: Raw) -> Option<Decimal> {
+pub fn number(value: Raw) -> Option<Decimal> {
     Decimal::parse(value.scalar()?.as_bytes())
+}
+
+/// An index key, or `None` for a cart that is in no group. Many formats have only the empty string to say that.
+pub fn group_key<'a>(field: &Field, value: Raw<'a>) -> Result<Option<Cow<'a, str>>, Refusal> {
+    match value.0 {
+        "null" | r#""""# => Ok(None),
+        _ => key(field, value).map(Some),
+    }
 }
 
 /// An id or an index key.
@@ -35,7 +38,7 @@ pub fn key<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal> {
 }
 
 /// The digits of `42` or of `42.0`, which is how data frames write it.
-fn integer(text: &str) -> Option<&str> {
+pub fn integer(text: &str) -> Option<&str> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let digits = whole.strip_prefix('-').unwrap_or(whole);
     let is_number = digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -60,18 +63,30 @@ pub fn version(field: &Field, value: Raw) -> Result<Version, Refusal> {
     }
 }
 
-pub fn flag(field: &Field, value: Raw) -> Result<bool, Refusal> {
-    match value.scalar().as_deref() {
-        Some("true" | "1") => Ok(true),
-        Some("false" | "0") => Ok(false),
-        None if value.is_null() => Ok(false),
-        _ => refuse!("`{field}` must be true, false, 1, 0 or null (it is {value})"),
+pub fn boolean(text: &str) -> Option<bool> {
+    if text == "1" || text.eq_ignore_ascii_case("true") {
+        Some(true)
+    } else if text == "0" || text.eq_ignore_ascii_case("false") {
+        Some(false)
+    } else {
+        None
     }
 }
 
-/// Whether a filter's list names this value. Like keys, `1`, `1.0` and `"1"` are the same.
-pub fn is_listed(value: Raw, list: &BTreeSet<String>) -> bool {
-    value.scalar().is_some_and(|text| list.contains(&*text)) || integer(value.0).is_some_and(|text| list.contains(text))
+/// A boolean, or the time at which the cart was deleted.
+pub fn is_deleted(field: &Field, value: Raw, now: Time) -> Result<bool, Refusal> {
+    let text = value.scalar();
+    if value.is_null() || text.as_deref() == Some("") {
+        return Ok(false);
+    }
+    let flag = text.and_then(|text| boolean(integer(value.0).unwrap_or(&text)));
+    match flag.or_else(|| times::has_happened(value, now)) {
+        Some(is_deleted) => Ok(is_deleted),
+        None => refuse!(
+            "`{field}` must be true, false, 1, 0 or null, or a time that has passed; \
+             `events.transform` can convert it (it is {value})"
+        ),
+    }
 }
 
 /// The text of a value to add up.
@@ -85,109 +100,12 @@ pub fn addend<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal
     Ok(text)
 }
 
-/// `zone` is for a time with no offset.
-pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Result<Time, Refusal> {
-    let time = match (number(value), value.scalar()) {
-        (Some(number), _) => since_1970(number),
-        (None, Some(text)) => match written_time(&text, zone) {
-            Ok(time) => time,
-            Err(fault) => refuse!("`{field}` {fault} (it is {value})"),
-        },
-        (None, None) => None,
-    };
-    let Some(time) = time else {
-        refuse!(
-            "`{field}` is not a time that can be read: give RFC 3339, or the seconds, \
-             milliseconds, microseconds or nanoseconds since 1970 of a time after the year 2000 (it is {value})"
-        );
-    };
-    if time > now + MAX_AHEAD {
-        let ahead = span(time.since(now));
-        let limit = MAX_AHEAD.as_secs() / 60;
-        refuse!(
-            "`{field}` is further ahead of the clock than the limit of {limit} minutes (it is {value}, {ahead} ahead)"
-        );
-    }
-    Ok(time)
-}
-
-/// `Time` ends in 2262, less than ten times as far from 1970 as 2000 is, so at most one unit fits.
-fn since_1970(number: Decimal) -> Option<Time> {
-    let nanos = [1_000_000_000, 1_000_000, 1_000, 1].map(|unit| number.units / (Decimal::ONE / unit));
-    nanos
-        .into_iter()
-        .filter_map(|nanos| nanos.try_into().ok().map(Time))
-        .find(|&time| time >= YEAR_2000)
-}
-
-/// `Ok(None)` is text that is no time at all.
-fn written_time(text: &str, zone: Option<&TimeZone>) -> Result<Option<Time>, &'static str> {
-    // Ruby and BigQuery put a space before the offset, or write it as a word.
-    let respaced = || {
-        text.replace(" UTC", "Z")
-            .replace(" +", "+")
-            .replace(" -", "-")
-            .parse::<Timestamp>()
-    };
-    let timestamp = match (text.parse().or_else(|_| respaced()), zone) {
-        (Ok(timestamp), _) => timestamp,
-        (Err(_), zone) => {
-            let local = text
-                .parse::<civil::DateTime>()
-                .ok()
-                .filter(|_| text.contains(':') && !text.contains('['));
-            let Some(local) = local else { return Ok(None) };
-            let zone = zone.ok_or("has no offset: add one, or set `events.timezone` to supply it")?;
-            let timestamp = zone.to_ambiguous_timestamp(local).unambiguous();
-            timestamp.map_err(|_| "falls in an hour that `events.timezone` repeats or skips: add an offset")?
-        }
-    };
-    Ok(timestamp.as_nanosecond().try_into().ok().map(Time))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TEN_O_CLOCK: Time = Time(1_772_359_200_000_000_000);
-
     fn field() -> Field {
         "f".to_owned().try_into().unwrap()
-    }
-
-    #[test]
-    fn a_time_is_the_same_in_every_unit_and_spelling() {
-        let forms = [
-            "1772359200",
-            "1772359200000",
-            r#""1772359200000000""#,
-            "1.7723592E18",
-            r#""2026-03-01T13:00:00+03:00""#,
-            r#""2026-03-01 05:00:00 -0500""#,
-            r#""2026-03-01 10:00:00 UTC""#,
-        ];
-        for form in forms {
-            assert_eq!(time(&field(), Raw(form), None, TEN_O_CLOCK), Ok(TEN_O_CLOCK), "{form}");
-        }
-    }
-
-    #[test]
-    fn a_time_with_no_offset_needs_a_zone_in_which_it_happens_once() {
-        let berlin = TimeZone::get("Europe/Berlin").unwrap();
-        let read = |text, zone| time(&field(), Raw(text), zone, TEN_O_CLOCK);
-        assert_eq!(read(r#""2026-03-01T11:00:00""#, Some(&berlin)), Ok(TEN_O_CLOCK));
-        assert!(
-            read(r#""2026-03-01T11:00:00""#, None)
-                .unwrap_err()
-                .0
-                .contains("no offset")
-        );
-        assert!(
-            read(r#""2025-10-26T02:30:00""#, Some(&berlin))
-                .unwrap_err()
-                .0
-                .contains("repeats")
-        );
     }
 
     #[test]

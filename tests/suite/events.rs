@@ -253,7 +253,6 @@ fn what_cannot_be_read_is_refused_with_the_field_and_the_reason() {
         ),
         (set("cart_id", r#""a\u0000""#).into(), &["cart_id", "NUL"]),
         (set("cart_id", r#""\ud83d""#).into(), &["cart_id", "surrogate"]),
-        (set("warehouse_id", r#""""#).into(), &["warehouse_id", "empty"]),
         (
             set("deleted", r#""yes""#).into(),
             &["deleted", "true, false, 1, 0 or null"],
