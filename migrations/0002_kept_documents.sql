@@ -18,6 +18,33 @@ BEGIN
 END $$;
 ALTER TABLE carts ALTER key_fields DROP DEFAULT;
 
+-- For an entry that has just one state: its time in nanoseconds, and if Debezium sent it, a hash of
+-- its source and its key, and its offset. They tell an upsert whether it may replace the entry whole.
+ALTER TABLE carts ADD state_time bigint, ADD log_way bigint, ADD log_offset bigint;
+
+-- Kafka keys that have had a null value, or a state of a cart that they do not name. Whoever writes
+-- either locks the key's row first, so each sees the other.
+CREATE TABLE record_keys (
+    touched_at timestamptz NOT NULL DEFAULT now(),
+    -- Of the partition's number and the key's bytes.
+    hash       bytea PRIMARY KEY,
+    -- The latest null value's incarnation, partition and offset, and the latest time of one in nanoseconds.
+    null_place bigint[],
+    null_time  bigint
+) WITH (fillfactor = 90);
+CREATE INDEX ON record_keys (touched_at);
+
+-- The carts that have come under those keys.
+CREATE TABLE keyed_carts (
+    touched_at timestamptz NOT NULL DEFAULT now(),
+    hash       bytea,
+    id         bytea,
+    -- The key's `null_place` and `null_time` when they were last merged into the cart.
+    null_seen  bigint[],
+    PRIMARY KEY (hash, id)
+) WITH (fillfactor = 90);
+CREATE INDEX ON keyed_carts (touched_at);
+
 -- See the function of that name.
 ALTER TABLE epoch ADD recovered_at timestamptz;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::metrics;
 use crate::postgres::upkeep::{self, Collection};
-use crate::postgres::{Database, Mode, Result, Tx, dead_letters, feed, ledger};
+use crate::postgres::{Database, Mode, Result, Tx, dead_letters, feed, ledger, store};
 use crate::runtime::{Job, Pause};
 
 /// Feed rows live between one and two of these. A pod that is away longer loads in full.
@@ -36,10 +36,13 @@ impl Collector {
         rows.push(("feed", feed::trim(tx, TRIM_EVERY).await?));
         rows.push(("probes", ledger::prune_probes(tx).await?));
         collected.needs_vacuum = upkeep::needs_vacuum(tx).await?;
-        // Last, because writers wait for the rows that it locks.
+        // Last, because writers wait for the rows that these lock.
+        let (keys, has_more_keys) = store::forget_keys(tx, self.collection.removal_retention()).await?;
+        rows.push(("record_keys", keys));
+        collected.has_more_steps = has_more_keys;
         if let Some(step) = upkeep::collect_carts(tx, self.collection).await? {
             rows.push(("carts", step.deleted));
-            collected.has_more_steps = step.unfinished;
+            collected.has_more_steps |= step.unfinished;
             if !step.unfinished {
                 rows.push(("dead_letters", dead_letters::delete_old(tx).await?));
             }

@@ -4,7 +4,7 @@
 //! and only saves time: its receiver would have found out by itself at its next turn.
 
 use crate::cache::{Freshness, Loaded, Subject, View, Watch};
-use crate::event::{Changes, Event};
+use crate::event::{Changes, Event, Null};
 use crate::holes::{Evidence, Holes};
 use crate::postgres;
 use crate::postgres::dead_letters::Letter;
@@ -62,6 +62,9 @@ impl Message for QueuePost {
 pub struct Decoded {
     pub task: TaskId,
     pub events: Vec<Event>,
+    pub nulls_by_key: Vec<Null>,
+    /// How many of those have no event beside them, since their key names no cart.
+    pub unnamed_nulls: u64,
     pub letters: Vec<Letter>,
     /// How many records were about no cart.
     pub ignored: u64,
@@ -74,6 +77,8 @@ impl Decoded {
         Self {
             task,
             events: Vec::new(),
+            nulls_by_key: Vec::new(),
+            unnamed_nulls: 0,
             letters: Vec::new(),
             ignored: 0,
             newest_event: Time(0),
@@ -82,7 +87,15 @@ impl Decoded {
     }
 }
 
-/// Worker → writer. After a good reply, the tasks are gone and their events are in the store.
+/// How far some work has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Finished,
+    /// A part is done for good. The tasks must be worked again.
+    Unfinished,
+}
+
+/// Worker → writer. Once it is finished, the tasks are gone and their events are in the store.
 pub struct Write {
     pub tasks: Vec<Decoded>,
     /// These have failed before, and must not drag others down with them.
@@ -90,7 +103,7 @@ pub struct Write {
 }
 
 impl Message for Write {
-    type Reply = postgres::Result<()>;
+    type Reply = postgres::Result<Progress>;
     const CAPACITY: usize = 4;
 }
 

@@ -13,7 +13,6 @@ mod partitions;
 mod prober;
 mod reader;
 mod refresher;
-mod retry;
 mod worker;
 mod writer;
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::messages::{Decoded, StoreChanged, Write};
+use super::messages::{Decoded, Progress, StoreChanged, Write};
 use crate::event::{Outcome, Rules};
 use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
@@ -35,15 +35,28 @@ impl Receive<Write> for Writer {
 }
 
 impl Writer {
-    async fn write(&self, mut tasks: Vec<Decoded>, refusals: &mut RefusalLog) -> Result<()> {
+    async fn write(&self, mut tasks: Vec<Decoded>, refusals: &mut RefusalLog) -> Result<Progress> {
         let _timer = self.metrics.duration.start_timer();
         let tx = self.database.begin(Mode::Durable).await?;
+        let events = tasks.iter().flat_map(|decoded| &decoded.events);
+        let nulls_by_key = tasks.iter().flat_map(|decoded| &decoded.nulls_by_key).copied();
+        let met = store::meet(&tx, events, nulls_by_key).await?;
+        let mut news = store::News {
+            events: met.nulls,
+            ..store::News::default()
+        };
+        if met.is_unfinished {
+            store::write(&tx, &self.rules, news).await?;
+            tx.commit().await?;
+            self.refresher.tell(StoreChanged);
+            return Ok(Progress::Unfinished);
+        }
+
         // A task that outlived its lease may have been finished by another pod, or be here twice.
         let ids: Vec<&TaskId> = tasks.iter().map(|decoded| &decoded.task).collect();
         let mut ours: HashSet<TaskId> = queue::finish(&tx, &ids).await?.into_iter().collect();
         tasks.retain(|decoded| ours.remove(&decoded.task));
 
-        let mut news = store::News::default();
         let mut letters = Vec::new();
         for decoded in &mut tasks {
             news.events.append(&mut decoded.events);
@@ -59,7 +72,7 @@ impl Writer {
         self.count(&tasks, &outcomes);
         self.metrics.events.count_refused(letters.len(), buried);
         refusals.note(&letters, buried);
-        Ok(())
+        Ok(Progress::Finished)
     }
 
     fn count(&self, tasks: &[Decoded], outcomes: &[Outcome]) {
@@ -67,6 +80,8 @@ impl Writer {
             let events = outcomes.iter().filter(|&&each| each == outcome).count();
             self.metrics.events.with(outcome).inc_by(events as u64);
         }
+        let unnamed_nulls = tasks.iter().map(|decoded| decoded.unnamed_nulls).sum();
+        self.metrics.events.with(Outcome::Applied).inc_by(unnamed_nulls);
         let ignored = tasks.iter().map(|decoded| decoded.ignored).sum();
         self.metrics.events_ignored.inc_by(ignored);
         self.metrics.tasks_done.inc_by(tasks.len() as u64);

@@ -38,13 +38,18 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
         let history = model::history_with_notes(rng, "c", 25, 160, if seed % 3 == 0 { 12_000 } else { 0 });
         let mut bench = Bench::new(SETTINGS);
         let mut entries = BTreeMap::<String, Entry>::new();
+        let mut readings = Vec::new();
         let mut watches = Vec::new();
         for done in (8..=history.len()).step_by(8) {
             for sent in &history[done - 8..done] {
-                let event = decoder.decode(sent.source, &sent.record(), bench.now).unwrap().unwrap();
-                let entry = entries.entry(event.id).or_default();
-                entry.apply(&event.fact);
-                bench.apply([entry.change(&sent.id)]);
+                readings.push(decoder.decode(sent.source, &sent.record(), bench.now).unwrap());
+            }
+            for (id, entry) in Entry::of_all(&readings) {
+                let earlier = entries.insert(id.clone(), entry.clone()).unwrap_or_default();
+                if entry.restarts(&earlier) {
+                    bench.apply([Change::Remove(id.clone(), Removal::Deleted)]);
+                }
+                bench.apply((entry != earlier).then(|| entry.change(&id)));
             }
             bench.now = bench.now + Duration::from_millis(rng.u64(..800));
 
@@ -70,7 +75,9 @@ fn get_equals_the_model_and_counts_sums_and_watches_equal_get_as_carts_change_an
 
             // Last, so that the reads above meet carts that have left the window and are still held.
             let key = rng.choice([None, Some("w0"), Some("w1")]).unwrap();
-            watches.push((key, Client::new(&mut bench, &subject(index, key))));
+            let mut client = Client::new(&mut bench, &subject(index, key));
+            client.mirror.allows_restarts = true;
+            watches.push((key, client));
             bench.writer.tidy();
             for (key, client) in &mut watches {
                 // Some fall behind, by any number of changes and in the middle of anything.

@@ -71,6 +71,7 @@ fn print_readings(config: &Config, input: impl BufRead, out: &mut impl Write) ->
     for (number, event) in (1..).zip(split(input)) {
         let now = Time::system();
         let decoded = event?.and_then(|event| config.decoder.decode(Source::Post, &Record::posted(number, event), now));
+        let decoded = decoded.map(|mut reading| reading.events.pop());
         refused |= decoded.is_err();
         serde_json::to_writer(
             &mut *out,

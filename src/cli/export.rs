@@ -29,8 +29,8 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
 
     let mut out = BufWriter::new(io::stdout().lock());
     let damaged = store::scan_active(&mut tx, progress.now - config.cache.window, |entry| {
-        if let Some(Content::Cart { cart, unkept }) = entry.winner.map(|winner| winner.content) {
-            writeln!(out, "{}", config.decoder.export(&cart, &unkept))?;
+        if let Some(Content::Cart { cart, unkept }) = entry.winner().map(|winner| &winner.content) {
+            writeln!(out, "{}", config.decoder.export(cart, unkept))?;
         }
         anyhow::Ok(())
     })

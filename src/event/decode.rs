@@ -1,47 +1,29 @@
-//! The one decoder behind Kafka, `POST /events` and `check`.
+//! The one road that every record takes, from Kafka, `POST /events` or `check`:
+//! bytes → JSON → envelope → transform → state.
 
-use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use jiff::tz::TimeZone;
 
-use super::cart::Cart;
-use super::debezium::{self, Envelope};
+use super::envelope::{self, Opener, Part};
 use super::json::{Object, Raw};
 use super::keep::Keep;
-use super::limits::MAX_EVENT_BYTES;
+use super::key;
+use super::limits::{MAX_EVENT_BYTES, MAX_STATES_IN_A_RECORD};
+use super::null::{KeyHash, Null, Target};
+use super::reading::Reading;
 use super::record::{Place, Record, Source};
 use super::refusal::{Refusal, refuse};
-use super::rules::{Field, Format, Rules};
-use super::state::{Content, Event, Fact, Null, State, Version};
-use super::{filter, scalar, times};
+use super::row::Row;
+use super::rules::{Field, Rules};
+use super::state::{Event, Fact};
 use crate::time::Time;
 
 /// The rules, made ready for reading records.
 pub struct Decoder {
     pub(super) rules: Rules,
     pub(super) keep: Keep,
-    zone: Option<TimeZone>,
-}
-
-/// A state as JSON, and what is known of it from outside.
-struct Row<'a> {
-    object: Object<'a>,
-    place: Place,
-    arrived: Time,
-    /// A number in quotes may be a Debezium decimal whose schema is missing.
-    may_hold_base64: bool,
-}
-
-impl<'a> Row<'a> {
-    fn required(&self, field: &Field) -> Result<Raw<'a>, Refusal> {
-        match self.object.find(field)? {
-            Some(value) => Ok(value),
-            None if debezium::is_envelope(&self.object) => refuse!(
-                "`{field}` is missing, and the event looks like a Debezium envelope: set `events.format` to \"debezium\""
-            ),
-            None => refuse!("`{field}` is missing"),
-        }
-    }
+    pub(super) zone: Option<TimeZone>,
 }
 
 impl Decoder {
@@ -56,196 +38,169 @@ impl Decoder {
         &self.rules
     }
 
-    /// Reads a record that first arrived at the given time. `None` is a record that is about no cart.
-    pub fn decode(&self, source: Source, record: &Record, arrived: Time) -> Result<Option<Event>, Refusal> {
-        let place = Place {
+    /// Reads a record that first arrived at the given time.
+    pub fn decode(&self, source: Source, record: &Record, arrived: Time) -> Result<Reading, Refusal> {
+        self.road(source, record, arrived).read()
+    }
+
+    pub fn road<'a>(&'a self, source: Source, record: &'a Record, arrived: Time) -> Road<'a> {
+        Road {
+            decoder: self,
             source,
-            offset: record.offset,
-        };
-        let null = |id: String| {
-            let time = record.time.unwrap_or(arrived);
-            let fact = Fact::Null(Null { place, time });
-            Ok(Some(Event {
-                id,
-                fact,
-                keys: None,
-                absent_keys: Vec::new(),
-            }))
-        };
-        let state = |object: Object, may_hold_base64: bool| {
-            let row = Row {
-                object,
-                place,
-                arrived,
-                may_hold_base64,
-            };
-            self.state(&row).map(Some)
-        };
-
-        let value = match &record.value {
-            None => "null",
-            Some(value) if value.len() > MAX_EVENT_BYTES => {
-                refuse!("the event is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20)
-            }
-            Some(value) => text("event", value, source)?,
-        };
-        let object = match value.trim_ascii() {
-            "" => refuse!("the event is empty; only a null value removes a cart"),
-            "null" => return null(self.id_in_key(record, source)?),
-            _ => Object::parse(value)?,
-        };
-        if self.rules.format == Format::Json {
-            return state(object, false);
+            record,
+            arrived,
+            id_in_key: OnceCell::new(),
         }
-        match debezium::open(object, &self.rules, &self.keep)? {
-            Envelope::Row { row, typed } => state(Object::parse(&row)?, !typed),
-            Envelope::Delete { before } => match self.id_in_row(before.as_deref())? {
-                Some(id) => null(id),
-                None => null(self.id_in_key(record, source)?),
-            },
-            Envelope::Message => Ok(None),
-        }
-    }
-
-    /// A removal needs only its id and its version, so the other fields are read last.
-    fn state(&self, row: &Row) -> Result<Event, Refusal> {
-        let id = scalar::key(&self.rules.id, row.required(&self.rules.id)?)?;
-        let version = self.version(row)?;
-        let (content, keys) = if self.is_deleted(row)? {
-            (Content::Deleted, None)
-        } else if !self.passes_filter(row)? {
-            (Content::Filtered, self.keys(row).ok())
-        } else {
-            let updated_at = self.updated_at(row)?;
-            let keys = self.keys(row)?;
-            self.check_sums(row)?;
-            (self.kept(row, &id, updated_at)?, Some(keys))
-        };
-        let state = State {
-            version,
-            place: row.place,
-            content,
-        };
-        Ok(Event {
-            id: id.into_owned(),
-            fact: Fact::State(state),
-            absent_keys: self.absent_keys(row, keys.as_deref().unwrap_or_default()),
-            keys,
-        })
-    }
-
-    fn updated_at(&self, row: &Row) -> Result<Time, Refusal> {
-        let field = &self.rules.updated_at;
-        times::time(field, row.required(field)?, self.zone.as_ref(), row.arrived)
-    }
-
-    fn version(&self, row: &Row) -> Result<Version, Refusal> {
-        let field = &self.rules.version;
-        if *field == self.rules.updated_at {
-            return Ok(Version(self.updated_at(row)?.0));
-        }
-        scalar::version(field, row.required(field)?)
-    }
-
-    fn is_deleted(&self, row: &Row) -> Result<bool, Refusal> {
-        let field = &self.rules.deleted;
-        match row.object.find_present(field)? {
-            Some(value) => scalar::is_deleted(field, value, row.arrived),
-            None => Ok(false),
-        }
-    }
-
-    /// Every filter field must be there, even once one has failed.
-    fn passes_filter(&self, row: &Row) -> Result<bool, Refusal> {
-        let mut passes = true;
-        for (field, allowed) in &self.rules.filter {
-            passes &= filter::passes(field, row.object.find(field)?, allowed)?;
-        }
-        Ok(passes)
-    }
-
-    fn keys(&self, row: &Row) -> Result<Vec<Option<String>>, Refusal> {
-        let key = |field| match row.object.find_present(field)? {
-            Some(value) => Ok(scalar::group_key(field, value)?.map(Cow::into_owned)),
-            None => Ok(None),
-        };
-        self.rules.indexes.values().map(key).collect()
-    }
-
-    fn absent_keys(&self, row: &Row, keys: &[Option<String>]) -> Vec<usize> {
-        let indexes = self.rules.indexes.values().zip(keys).enumerate();
-        let absent = indexes.filter(|(_, (field, key))| key.is_none() && row.object.lacks(field.path()));
-        absent.map(|(index, _)| index).collect()
-    }
-
-    fn check_sums(&self, row: &Row) -> Result<(), Refusal> {
-        for field in &self.rules.sum {
-            let Some(value) = row.object.find_present(field)? else {
-                continue;
-            };
-            if row.may_hold_base64 {
-                debezium::refuse_base64(field, value)?;
-            }
-            scalar::addend(field, value)?;
-        }
-        Ok(())
-    }
-
-    fn kept(&self, row: &Row, id: &str, updated_at: Time) -> Result<Content, Refusal> {
-        const USUAL_BYTES: usize = 512;
-        let mut json = String::with_capacity(USUAL_BYTES);
-        self.keep.write(&row.object, &mut json)?;
-        let cart = Cart {
-            updated_at,
-            json: json.into(),
-            id: id.into(),
-        };
-        let mut unkept = Vec::new();
-        for field in self.unkept_filter_fields() {
-            unkept.push(row.object.find(field)?.map_or("null", |value| value.0).to_owned());
-        }
-        Ok(Content::Cart { cart, unkept })
     }
 
     pub(super) fn unkept_filter_fields(&self) -> impl Iterator<Item = &Field> {
         self.rules.filter.keys().filter(|field| !self.keep.covers(field))
     }
+}
 
-    /// The id in the `before` of a Debezium delete, if it has one.
-    fn id_in_row(&self, row: Option<&str>) -> Result<Option<String>, Refusal> {
-        let Some(row) = row else { return Ok(None) };
-        let value = Object::parse(row)?.find(&self.rules.id)?;
-        value.map(|value| self.id(value)).transpose()
+/// One record on its way.
+pub struct Road<'a> {
+    decoder: &'a Decoder,
+    source: Source,
+    record: &'a Record,
+    arrived: Time,
+    id_in_key: OnceCell<Option<String>>,
+}
+
+/// What a record holds, once only reading the states is left.
+enum Found<'a> {
+    State(Row<'a>),
+    /// With the row, if it is a delete.
+    Null(Option<Object<'a>>),
+}
+
+impl Road<'_> {
+    /// If one of its states is refused, the whole record is.
+    pub fn read(&self) -> Result<Reading, Refusal> {
+        let mut reading = Reading::default();
+        self.walk(&mut |found| match found {
+            Found::State(row) => self.add_state(row.event()?, &mut reading),
+            Found::Null(row) => self.add_null(row, &mut reading),
+        })?;
+        reading.settle_ties();
+        Ok(reading)
     }
 
-    /// The cart that a null value removes: its key is the id as plain text, as a JSON string, or in an object.
-    fn id_in_key(&self, record: &Record, source: Source) -> Result<String, Refusal> {
-        let field = &self.rules.id;
-        let Some(key) = &record.key else {
-            refuse!("the event is null, and has no key to give the `{field}` of the cart to remove");
+    /// All that is wrong with a record, where `read` stops at the first.
+    pub fn faults(&self) -> Vec<Refusal> {
+        /// Enough to show every kind.
+        const MAX_FAULTS: usize = 20;
+        let mut faults: Vec<Refusal> = self.read().err().into_iter().collect();
+        _ = self.walk(&mut |found| {
+            let Found::State(row) = found else { return Ok(()) };
+            for fault in row.faults() {
+                if faults.len() < MAX_FAULTS && !faults.contains(&fault) {
+                    faults.push(fault);
+                }
+            }
+            Ok(())
+        });
+        faults
+    }
+
+    fn walk(&self, each: &mut dyn FnMut(Found) -> Result<(), Refusal>) -> Result<(), Refusal> {
+        let Some(value) = &self.record.value else {
+            return each(Found::Null(None));
         };
-        let key = text("key", key, source)?;
-        match serde_json::from_str::<Raw>(key) {
-            Ok(value) if value.is_string() => self.id(value),
-            Ok(value) if value.0.starts_with('{') => self.id_in_object(&Object::parse(key)?),
-            _ => scalar::check_key(field, key).map(|()| key.to_owned()),
+        if value.len() > MAX_EVENT_BYTES {
+            refuse!("the event is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20);
         }
+        let opener = Opener {
+            rules: &self.decoder.rules,
+            keep: &self.decoder.keep,
+            zone: self.decoder.zone.as_ref(),
+            is_from_kafka: self.source != Source::Post,
+            is_transformed: false,
+        };
+        let mut parts = 0;
+        opener.open(text("event", value, self.source)?, None, &mut |part| {
+            parts += 1;
+            if parts > MAX_STATES_IN_A_RECORD {
+                refuse!("the record gives more than the limit of {MAX_STATES_IN_A_RECORD} states");
+            }
+            match part {
+                Part::Object(object, origin) => each(Found::State(Row {
+                    decoder: self.decoder,
+                    object,
+                    origin,
+                    source: self.source,
+                    record: self.record,
+                    arrived: self.arrived,
+                })),
+                Part::Null(row) => each(Found::Null(row)),
+                Part::Other(value) => refuse!("the event is not a JSON object (it is {value}, at line 1 column 1)"),
+            }
+        })
     }
 
-    fn id_in_object(&self, key: &Object) -> Result<String, Refusal> {
-        let field = &self.rules.id;
-        match debezium::payload(key) {
-            Some(payload) if !payload.is_nested() => self.id(payload),
-            Some(_) => self.id_in_object(&Object::parse(&debezium::typed_payload(key)?)?),
-            None => match key.find(field)? {
-                Some(value) => self.id(value),
-                None => refuse!("the event is null, and its key has no `{field}`"),
+    fn key_hash(&self) -> Option<KeyHash> {
+        Some(KeyHash::new(self.source.partition()?, self.record.key.as_deref()?))
+    }
+
+    fn id_in_key(&self) -> Option<&str> {
+        let find = || {
+            let key = text("key", self.record.key.as_deref()?, self.source).ok()?;
+            key::id_in(key, &self.decoder.rules.id)
+        };
+        self.id_in_key.get_or_init(find).as_deref()
+    }
+
+    fn add_state(&self, mut event: Event, reading: &mut Reading) -> Result<(), Refusal> {
+        let is_plainly_its_key =
+            self.record.key.as_deref() == Some(event.id.as_bytes()) && !event.id.starts_with(['"', '{']);
+        if let Fact::State(state) = &mut event.fact
+            && !is_plainly_its_key
+            && self.id_in_key() != Some(&event.id)
+        {
+            state.foreign_key = self.key_hash();
+        }
+        reading.events.push(event);
+        Ok(())
+    }
+
+    /// The states that the record has given so far came before the null value.
+    fn add_null(&self, deleted_row: Option<Object>, reading: &mut Reading) -> Result<(), Refusal> {
+        let null = |target| Null {
+            place: Place {
+                source: self.source,
+                offset: self.record.offset,
             },
+            time: self.record.time.unwrap_or(self.arrived),
+            target,
+        };
+        if let Some(id) = deleted_row.and_then(|row| self.id_in_deleted_row(&row)) {
+            reading.events.retain(|event| event.id != id);
+            reading.events.push(Event::null(id, null(Target::Cart)));
+            return Ok(());
         }
+        let Some(key) = self.key_hash() else {
+            let field = &self.decoder.rules.id;
+            refuse!(
+                "the event is null, and has no key to give the `{field}` of the cart to remove: \
+                 send a key, or a state whose `{}` is true",
+                self.decoder.rules.deleted
+            );
+        };
+        reading.events.retain(|event| event.state().is_none());
+        let named = self
+            .id_in_key()
+            .map(|id| Event::null(id.to_owned(), null(Target::OwnKey)));
+        reading.events.extend(named);
+        reading.null_by_key = Some(null(Target::ForeignKey(key)));
+        Ok(())
     }
 
-    fn id(&self, value: Raw) -> Result<String, Refusal> {
-        scalar::key(&self.rules.id, value).map(Cow::into_owned)
+    /// `None` if the record's key is the better guide.
+    fn id_in_deleted_row(&self, row: &Object) -> Option<String> {
+        let field = &self.decoder.rules.id;
+        let id = key::id_in_json(row.find(field).ok()??, field)?;
+        let is_doubtful = envelope::is_filler(&id);
+        (!is_doubtful || self.record.key.is_none()).then_some(id)
     }
 }
 
@@ -285,6 +240,7 @@ fn looks_like_json(body: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::{Content, Version};
     use crate::model::{cart, decoder, deleted, with};
 
     const KAFKA: Source = Source::Kafka {
@@ -293,8 +249,8 @@ mod tests {
     };
 
     fn read(settings: &str, json: String) -> Result<Event, Refusal> {
-        let event = decoder(settings).decode(KAFKA, &Record::posted(0, json), Time::system())?;
-        Ok(event.unwrap())
+        let mut reading = decoder(settings).decode(KAFKA, &Record::posted(0, json), Time::system())?;
+        Ok(reading.events.remove(0))
     }
 
     #[test]
@@ -332,7 +288,7 @@ mod tests {
                 key: Some(key.into()),
                 ..Record::default()
             };
-            let event = decoder("").decode(KAFKA, &record, Time(5)).unwrap().unwrap();
+            let event = decoder("").decode(KAFKA, &record, Time(5)).unwrap().events.remove(0);
             assert_eq!(event.id, "c1", "{key}");
             assert!(matches!(event.fact, Fact::Null(Null { time: Time(5), .. })));
         }

@@ -60,7 +60,11 @@ mod tests {
         let decoder = decoder("events = { keep = ['zone.id'], filter.'zone.state' = ['open'] }");
         let sent = cart("c1", 1, "w1").replacen('{', r#"{"zone":{"id":"z","state":"open"},"#, 1);
         let record = Record::posted(0, sent.clone());
-        let event = decoder.decode(Source::Post, &record, Time::system()).unwrap().unwrap();
+        let event = decoder
+            .decode(Source::Post, &record, Time::system())
+            .unwrap()
+            .events
+            .remove(0);
         let Content::Cart { cart, unkept } = &event.state().unwrap().content else {
             panic!("it was removed")
         };

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::cart::{self, time_in_parts};
 use super::merge;
+use super::null::{self, Target};
 use super::record::{self, Place, Source};
-use super::state::{self, Null, Version};
+use super::state::{self, Fact, Version};
 use crate::blob::BlobError;
 use crate::time::Time;
 
@@ -30,8 +31,15 @@ struct Record {
 struct Entry<'a> {
     #[serde(borrow)]
     winner: Option<State<'a>>,
+    /// Where each source first had the winning version.
     copies: Vec<Place>,
     nulls: Vec<Null>,
+}
+
+#[derive(Deserialize)]
+struct Null {
+    place: Place,
+    time: Time,
 }
 
 #[derive(Deserialize)]
@@ -76,8 +84,20 @@ pub(super) fn read_batch(body: &[u8]) -> Result<record::Batch, BlobError> {
 
 pub(super) fn read_entry(body: &[u8]) -> Result<merge::Entry, BlobError> {
     let Entry { winner, copies, nulls } = postcard::from_bytes(body).map_err(BlobError::damaged)?;
-    let winner = winner.map(read_state).transpose()?;
-    Ok(merge::Entry { winner, copies, nulls })
+    let mut entry = merge::Entry::default();
+    if let Some(winner) = winner.map(read_state).transpose()? {
+        for place in copies.into_iter().chain([winner.place]) {
+            entry.apply(&Fact::State(state::State {
+                place,
+                ..winner.clone()
+            }));
+        }
+    }
+    for Null { place, time } in nulls {
+        let target = Target::Cart;
+        entry.apply(&Fact::Null(null::Null { place, time, target }));
+    }
+    Ok(entry)
 }
 
 fn read_state(old: State) -> Result<state::State, BlobError> {
@@ -93,9 +113,17 @@ fn read_state(old: State) -> Result<state::State, BlobError> {
         Content::Deleted => state::Content::Deleted,
         Content::Filtered { .. } => state::Content::Filtered,
     };
+    let time = match &content {
+        state::Content::Cart { cart, .. } => cart.updated_at,
+        // A removal had no time, and held against every lower version.
+        _ => Time::MAX,
+    };
     Ok(state::State {
         version: old.version,
         place: old.place,
+        time,
+        foreign_key: None,
+        is_from_log: false,
         content,
     })
 }

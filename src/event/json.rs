@@ -21,6 +21,11 @@ const USUAL_MEMBERS: usize = 16;
 pub struct Raw<'a>(pub &'a str);
 
 impl<'a> Raw<'a> {
+    /// Validates a whole document.
+    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
+        parse(text)
+    }
+
     pub fn is_null(self) -> bool {
         self.0 == "null"
     }
@@ -130,22 +135,15 @@ impl<'de> Deserialize<'de> for Object<'de> {
 impl<'a> Object<'a> {
     /// Validates a whole document.
     pub fn parse(text: &'a str) -> Result<Self, Refusal> {
-        let invalid = |error: serde_json::Error| {
-            let fault = if error.is_eof() {
-                "cut-off JSON"
-            } else {
-                "not valid JSON"
-            };
-            Refusal(format!("the event is {fault} ({error})"))
-        };
         if !text.trim_ascii_start().starts_with('{') {
-            let value: Raw = serde_json::from_str(text).map_err(invalid)?;
+            let value = Raw::parse(text)?;
             refuse!("the event is not a JSON object (it is {value}, at line 1 column 1)");
         }
-        if too_deep(text) {
-            refuse!("the event is nested deeper than the limit of {MAX_DEPTH} levels");
-        }
-        serde_json::from_str(text).map_err(invalid)
+        parse(text)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
     }
 
     pub fn get(&self, name: &str) -> Option<Raw<'a>> {
@@ -223,6 +221,16 @@ impl<'a> Member<'a> {
         }
         Ok(())
     }
+}
+
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Refusal> {
+    if too_deep(text) {
+        refuse!("the event is nested deeper than the limit of {MAX_DEPTH} levels");
+    }
+    serde_json::from_str(text).map_err(|error| match error.is_eof() {
+        true => Refusal(format!("the event is cut-off JSON ({error})")),
+        false => Refusal(format!("the event is not valid JSON ({error})")),
+    })
 }
 
 /// Builds an object or an array by appending to a string.

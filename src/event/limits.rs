@@ -9,3 +9,5 @@ pub const MAX_DEPTH: usize = 64;
 pub const MAX_KEY_BYTES: usize = 512;
 /// How far ahead of the clock a cart's time may be.
 pub const MAX_AHEAD: Duration = Duration::from_secs(600);
+/// The most states that one record may give.
+pub const MAX_STATES_IN_A_RECORD: usize = 10_000;

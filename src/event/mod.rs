@@ -1,38 +1,51 @@
 //! From a record's bytes to what the store holds for a cart. Pure: no I/O and no clock.
 //!
-//! A [`Record`] is decoded under the [`Rules`] into an [`Event`], which is merged into its cart's [`Entry`].
+//! A [`Record`] is decoded under the [`Rules`] into a [`Reading`], whose [`Event`]s are merged into their carts'
+//! [`Entry`]s.
 
 mod cart;
-mod debezium;
+mod change;
+mod codec;
 mod decimal;
 mod decode;
 mod derive;
+mod envelope;
 mod export;
 mod filter;
 mod format_1;
 mod json;
 mod keep;
+mod key;
 mod limits;
 mod merge;
+mod null;
+mod outcome;
 mod parts;
+mod reading;
 mod record;
 mod refusal;
+mod row;
 mod rules;
 mod scalar;
+mod scaled;
 mod split;
 mod state;
 mod stored;
 mod times;
 
 pub use cart::Cart;
+pub use change::{Change, Changes, Removal};
 pub use decimal::Decimal;
-pub use decode::Decoder;
+pub use decode::{Decoder, Road};
 pub use derive::Derived;
 pub use json::quote;
 pub use limits::{MAX_AHEAD, MAX_DEPTH, MAX_EVENT_BYTES, MAX_KEY_BYTES};
-pub use merge::{Change, Changes, Entry, Outcome, Removal};
+pub use merge::Entry;
+pub use null::{KeyHash, Null, NullsByKey, Target};
+pub use outcome::Outcome;
+pub use reading::Reading;
 pub use record::{Batch, Header, Mark, Place, Record, Source};
 pub use refusal::Refusal;
 pub use rules::{Field, Format, Rules};
 pub use split::split;
-pub use state::{Content, Event, Fact, Null, State, Version};
+pub use state::{Content, Event, Fact, State, Version};

@@ -29,6 +29,11 @@ impl Field {
         &self.0
     }
 
+    /// The member of a state that is the field, or that it lies within.
+    pub(super) fn column(&self) -> &str {
+        self.0.split('.').next().unwrap_or_default()
+    }
+
     /// What requests and answers call the field.
     pub fn parameter(&self) -> String {
         self.0.replace('.', "_")
@@ -91,6 +96,12 @@ impl Rules {
             .into_iter()
             .chain(self.indexes.values());
         Some(always.chain(&self.sum).chain(self.keep.as_ref()?))
+    }
+
+    /// Whether the filter or `deleted` reads this member of a state.
+    pub(super) fn removes_by(&self, column: &str) -> bool {
+        let mut fields = self.filter.keys().chain([&self.deleted]);
+        fields.any(|field| field.column() == column)
     }
 
     /// The rules as the schema records them: a JSON object from each setting's name to its value.

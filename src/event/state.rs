@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::cart::Cart;
-use super::record::Place;
+use super::null::{KeyHash, Null};
+use super::record::{Place, Source};
 use crate::time::Time;
 
 /// Of two states of a cart, the one with the higher version wins.
@@ -27,10 +28,31 @@ pub enum Content {
 pub struct State {
     pub version: Version,
     pub place: Place,
+    /// Its `updated_at`. For a removal that has none, when it was sent.
+    pub time: Time,
+    /// Its record's key, unless that names the cart or there is none.
+    pub foreign_key: Option<KeyHash>,
+    /// Debezium sent it, so its place in the partition is its place in the table's history.
+    pub is_from_log: bool,
     pub content: Content,
 }
 
 impl State {
+    /// One that came from nowhere, and is before all others of its version.
+    pub fn made_up(version: Version, content: Content) -> Self {
+        Self {
+            version,
+            place: Place {
+                source: Source::Post,
+                offset: 0,
+            },
+            time: Time::MIN,
+            foreign_key: None,
+            is_from_log: false,
+            content,
+        }
+    }
+
     pub fn cart(&self) -> Option<&Cart> {
         match &self.content {
             Content::Cart { cart, .. } => Some(cart),
@@ -48,13 +70,6 @@ impl State {
     }
 }
 
-/// A record with a null value: a removal with no version.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Null {
-    pub place: Place,
-    pub time: Time,
-}
-
 /// What the merge takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
@@ -62,7 +77,7 @@ pub enum Fact {
     Null(Null),
 }
 
-/// A decoded record.
+/// What a record says about one cart.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub id: String,
@@ -74,6 +89,15 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn null(id: String, null: Null) -> Self {
+        Self {
+            id,
+            fact: Fact::Null(null),
+            keys: None,
+            absent_keys: Vec::new(),
+        }
+    }
+
     pub fn state(&self) -> Option<&State> {
         match &self.fact {
             Fact::State(state) => Some(state),

@@ -1,7 +1,8 @@
 //! The three kinds of blob, and the earlier formats that each one reads.
 
+use super::change::Changes;
 use super::format_1;
-use super::merge::{Changes, Entry};
+use super::merge::Entry;
 use super::record::Batch;
 use crate::blob::{Blob, BlobError};
 
@@ -85,12 +86,18 @@ mod tests {
             ("filtered", state("paid")),
             ("deleted", deleted("c1", 7)),
         ] {
-            let mut entry = Entry::default();
-            for (source, record) in [(KAFKA, null()), (Source::Post, Record::posted(9, json))] {
-                entry.apply(&decoder.decode(source, &record, TIME).unwrap().unwrap().fact);
-            }
-            assert_eq!(Entry::from_blob(&format_1(name)).unwrap(), entry);
-            assert_eq!(Entry::from_blob(&entry.to_blob()).unwrap(), entry);
+            let records = [(KAFKA, null()), (Source::Post, Record::posted(9, json))];
+            let readings = records.map(|(source, record)| decoder.decode(source, &record, TIME).unwrap());
+            let today = &Entry::of_all(&readings)["c1"];
+            let mut opened = Entry::from_blob(&format_1(name)).unwrap();
+            let gist = |entry: &Entry| entry.winner().map(|state| (state.rank(), state.content.clone()));
+            assert_eq!(gist(&opened).unwrap(), gist(today).unwrap());
+            assert_eq!(Entry::from_blob(&opened.to_blob()).unwrap(), opened);
+
+            // Its null value still holds against a state from before it.
+            let earlier = Record::posted(4, with(cart_at("c1", 8, "w1", TIME), r#""status":"active""#));
+            opened.apply(&decoder.decode(KAFKA, &earlier, TIME).unwrap().events[0].fact);
+            assert!(opened.winner().is_none_or(|winner| winner.version.0 == 7));
         }
     }
 

@@ -76,6 +76,11 @@ pub fn has_happened(value: Raw, now: Time) -> Option<bool> {
     (earliest <= now + MAX_AHEAD).then_some(true)
 }
 
+/// A time that is written as a number.
+pub fn of_number(value: Raw) -> Option<Time> {
+    since_1970(number(value)?)
+}
+
 fn time_of(timestamp: Timestamp) -> Option<Time> {
     timestamp.as_nanosecond().try_into().ok().map(Time)
 }

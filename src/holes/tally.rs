@@ -4,7 +4,7 @@ use super::buckets::Counts;
 use super::evidence::Evidence;
 use super::loss::Loss;
 use super::streak::{Stamp, Streak};
-use crate::event::{Content, Event, Record, Refusal, Rules, Source};
+use crate::event::{Content, Event, Reading, Record, Refusal, Rules, Source};
 use crate::time::Time;
 
 /// Takes each record with what became of it.
@@ -42,30 +42,26 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn add_event(&mut self, record: &Record, event: &Event) {
+    pub fn add(&mut self, record: &Record, reading: &Reading) {
         let stamp = self.stamp(record);
         if self.is_from_kafka {
             self.count_readable(stamp);
+        }
+        // An ignored record neither starts nor ends a run of refusals.
+        if self.is_from_kafka && !reading.is_ignored() {
             self.evidence.refusals.add(stamp, true);
         }
-        match event.state().map(|state| &state.content) {
-            Some(Content::Cart { .. }) => {
-                self.evidence.has_served = true;
-                for (index, absences) in self.absences.iter_mut().enumerate() {
-                    absences.add(stamp, !event.absent_keys.contains(&index));
-                }
+        let is_filtered = |event: &Event| event.state().is_some_and(|state| state.content == Content::Filtered);
+        if reading.is_ignored() || reading.events.iter().any(is_filtered) {
+            self.evidence.passed_over += 1;
+        }
+        let has_cart = |event: &&Event| event.state().is_some_and(|state| state.cart().is_some());
+        for event in reading.events.iter().filter(has_cart) {
+            self.evidence.has_served = true;
+            for (index, absences) in self.absences.iter_mut().enumerate() {
+                absences.add(stamp, !event.absent_keys.contains(&index));
             }
-            Some(Content::Filtered) => self.evidence.passed_over += 1,
-            Some(Content::Deleted) | None => {}
         }
-    }
-
-    /// It neither starts nor ends a run of refusals.
-    pub fn add_ignored(&mut self, record: &Record) {
-        if self.is_from_kafka {
-            self.count_readable(self.stamp(record));
-        }
-        self.evidence.passed_over += 1;
     }
 
     pub fn add_refused(&mut self, record: &Record, refusal: &Refusal) {

@@ -76,8 +76,7 @@ impl Replica {
         let mut tally = Tally::new(self.decoder.rules(), source, at(arrived), is_replay);
         for record in records {
             match self.decoder.decode(source, record, at(arrived)) {
-                Ok(Some(event)) => tally.add_event(record, &event),
-                Ok(None) => tally.add_ignored(record),
+                Ok(reading) => tally.add(record, &reading),
                 Err(refusal) => tally.add_refused(record, &refusal),
             }
         }

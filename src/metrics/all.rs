@@ -92,7 +92,7 @@ impl Default for Metrics {
                     "rows_collected_total",
                     "Rows that this pod's collector deleted.",
                     "table",
-                    &["carts", "feed", "probes", "dead_letters"],
+                    &["carts", "record_keys", "feed", "probes", "dead_letters"],
                 ),
                 duration: duration("collector"),
             },

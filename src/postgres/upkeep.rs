@@ -29,6 +29,13 @@ pub struct Collection {
     pub window: Duration,
 }
 
+impl Collection {
+    /// A removal stays until the window has passed any older state, which may be ahead of the clock.
+    pub fn removal_retention(self) -> Duration {
+        self.retention.max(self.window + MAX_AHEAD)
+    }
+}
+
 /// What one step of the walk did.
 pub struct Step {
     pub deleted: u64,
@@ -68,8 +75,7 @@ pub async fn collect_carts(tx: &Tx, collection: Collection) -> Result<Option<Ste
     let from = format!("({first_page},0)");
     let to = format!("({},0)", first_page + PAGES_IN_A_STEP);
     let retention = collection.retention.as_secs_f64();
-    // A removal stays until the window has passed any older state, which may be ahead of the clock.
-    let removal_retention = (collection.window + MAX_AHEAD).as_secs_f64();
+    let removal_retention = collection.removal_retention().as_secs_f64();
     let deleted = tx
         .one(delete, &[&from.as_str(), &to.as_str(), &retention, &removal_retention])
         .await?;

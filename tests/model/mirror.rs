@@ -9,6 +9,8 @@ use serde_json::Value;
 pub struct Mirror {
     pub carts: BTreeMap<String, Value>,
     versions: BTreeMap<String, i64>,
+    /// Whether the carts' versions may start again. Even then, a cart must be removed first.
+    pub allows_restarts: bool,
 }
 
 impl Mirror {
@@ -35,6 +37,9 @@ impl Mirror {
                 self.carts.insert(id, data);
             }
             "remove" => {
+                if self.allows_restarts {
+                    self.versions.remove(data["cart_id"].as_str().unwrap());
+                }
                 assert!(
                     self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(),
                     "{data} was never there"

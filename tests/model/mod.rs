@@ -7,10 +7,12 @@
     reason = "the unit tests and the suite each use only a part"
 )]
 
+mod histories;
 mod mirror;
+mod rules;
 mod samples;
-mod sequential;
 
+pub use histories::{SETTINGS, Sent, WAREHOUSES, delivered, history, history_with_notes, lives};
 pub use mirror::Mirror;
+pub use rules::{listing, model};
 pub use samples::{cart, cart_at, decoder, deleted, posted, seconds, stored, with};
-pub use sequential::{SETTINGS, Sent, WAREHOUSES, delivered, history, history_with_notes, listing, merged, model};

@@ -44,7 +44,8 @@ pub fn decoder(settings: &str) -> Decoder {
 pub fn posted(offset: i64, json: &str) -> Event {
     let record = Record::posted(offset, json.to_owned());
     let decoder = Decoder::new(Rules::default()).unwrap();
-    decoder.decode(Source::Post, &record, Time::system()).unwrap().unwrap()
+    let mut reading = decoder.decode(Source::Post, &record, Time::system()).unwrap();
+    reading.events.remove(0)
 }
 
 /// The cart that the default rules store for an event.

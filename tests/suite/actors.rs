@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actix::{ArbiterHandle, System};
 use cart_replica::actors::messages::{
-    Apply, Decoded, NeedsLoad, QueuePost, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch, Write,
+    Apply, Decoded, NeedsLoad, Progress, QueuePost, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch, Write,
 };
 use cart_replica::actors::{CacheMailboxes, Enqueuer, Refresher, Writer};
 use cart_replica::cache;
@@ -110,7 +110,7 @@ impl Stage {
         })
     }
 
-    fn write(&mut self, writes: Vec<Write>) -> (Vec<postgres::Result<()>>, Heard<StoreChanged>) {
+    fn write(&mut self, writes: Vec<Write>) -> (Vec<postgres::Result<Progress>>, Heard<StoreChanged>) {
         let (refresher, heard) = self.listener();
         let writer = Writer {
             database: self.database.clone(),
@@ -193,10 +193,7 @@ fn a_write_that_must_go_alone_fails_alone_and_leaves_its_task() {
         write_of(&failing, "bad", true),
         write_of(&after, "c2", false),
     ]);
-    assert!(matches!(
-        replies[..],
-        [Ok(()), Err(postgres::Error::Rejected(_)), Ok(())]
-    ));
+    assert!(matches!(replies[..], [Ok(_), Err(postgres::Error::Rejected(_)), Ok(_)]));
     assert_eq!(["tasks", "carts"].map(|table| stage.rows(table)), [1, 2]);
 }
 

@@ -14,7 +14,7 @@ fn dead_letters_are_listed_replayed_and_dropped_by_id() {
     replica.topic().publish([
         Message::new("k", b"\xff"),
         Message::new("k", "{}"),
-        Message::new("k", "[]"),
+        Message::new("k", "7"),
     ]);
     let pod = replica.pod();
     let offsets = || {
@@ -96,8 +96,8 @@ fn explained() -> Replica {
         ),
         status(cart("filtered", 1, "42"), "paid"),
         status(cart("deleted", 1, "42"), "active"),
-        status(cart("nulled", 1, "42"), "active"),
-        Message::null("nulled"),
+        Message::new("user", with(cart("nulled", 1, "42"), r#""status":"active""#)),
+        Message::null("user"),
         status(
             cart("refused", 1, "42").replace("warehouse_id", "warehouseId"),
             "active",

@@ -61,7 +61,7 @@ fn recorded(name: &str) -> Vec<Message> {
 fn read(settings: &str, message: &Message) -> String {
     let record = Record::posted(0, message.value.clone().unwrap());
     match decoder(&format!("{FOREVER}{settings}")).decode(Source::Post, &record, Time::system()) {
-        Ok(event) => event.unwrap().state().unwrap().cart().unwrap().json.to_string(),
+        Ok(reading) => reading.events[0].state().unwrap().cart().unwrap().json.to_string(),
         Err(refusal) => refusal.0,
     }
 }

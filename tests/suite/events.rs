@@ -373,7 +373,7 @@ fn kafka_s_own_framing_and_null_values_are_understood() {
         ),
         ("framed", framed(br#""framed""#)),
     ];
-    let numeric = Message::new("any", cart("44", 1, "w1").replace(r#""44""#, "44"));
+    let numeric = Message::new("44", cart("44", 1, "w1").replace(r#""44""#, "44"));
     replica.topic().publish(
         keys.iter()
             .map(|(id, _)| message(id, 1, "w1"))
@@ -397,11 +397,8 @@ fn kafka_s_own_framing_and_null_values_are_understood() {
         .iter()
         .map(|letter| letter["cause"].to_string())
         .collect();
-    assert_eq!(causes.len(), 4);
-    assert_mentions(
-        &causes.join("\n"),
-        &["Avro or Protobuf", "is empty", "has no key", "key has no `cart_id`"],
-    );
+    assert_eq!(causes.len(), 3);
+    assert_mentions(&causes.join("\n"), &["Avro or Protobuf", "is empty", "has no key"]);
 }
 
 #[test]

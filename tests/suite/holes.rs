@@ -223,7 +223,7 @@ fn a_field_that_goes_missing_or_was_never_there_stops_only_its_index() {
 #[test]
 fn a_filter_that_passes_nothing_is_a_hole_and_a_quiet_night_of_closed_carts_is_none() {
     let replica = Replica::with_kafka(1, "events.filter.status = ['active']\ncache.window = '3s'");
-    replica.topic().publish(having(0..100, r#""status":"ACTIVE""#));
+    replica.topic().publish(having(0..100, r#""status":"open""#));
     let pod = replica.pod();
     assert_mentions(&hole(&pod, COUNT, "nothing_served"), &["All 100", "events.filter"]);
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use cart_replica::blob::Blob;
-use cart_replica::event::{Change, Changes, Event};
+use cart_replica::event::{Change, Changes, Entry, Reading};
 use cart_replica::postgres::feed::{self, Cursor, Progress, Rows};
 use cart_replica::postgres::{Database, Mode, store};
 use fastrand::Rng;
 
 use crate::harness::{database, news};
-use crate::model::{SETTINGS, delivered, history, merged, model};
+use crate::model::{SETTINGS, delivered, history, model};
 use crate::support::block_on;
 use crate::support::pod::Replica;
 
@@ -20,14 +20,26 @@ async fn follow(database: &Database, from: Option<&Cursor>) -> Progress {
     progress
 }
 
-/// Each cart's JSON by its id, after these rows of the feed.
+fn version(json: &str) -> i64 {
+    serde_json::from_str::<serde_json::Value>(json).unwrap()["version"]
+        .as_i64()
+        .unwrap()
+}
+
+/// Each cart's JSON by its id, after these rows of the feed. No version may go back without a removal.
 fn applied(rows: &[Vec<u8>]) -> BTreeMap<String, String> {
     let mut carts = BTreeMap::new();
     for change in rows.iter().flat_map(|row| Changes::from_blob(row).unwrap().carts) {
         match change {
-            Change::Upsert(cart) => carts.insert(cart.id.to_string(), cart.json.to_string()),
-            Change::Remove(id, _) => carts.remove(&id),
-        };
+            Change::Upsert(cart) => {
+                let earlier = carts.insert(cart.id.to_string(), cart.json.to_string());
+                assert!(
+                    earlier.as_deref().map(version) <= Some(version(&cart.json)),
+                    "{cart:?} went back"
+                );
+            }
+            Change::Remove(id, _) => _ = carts.remove(&id),
+        }
     }
     carts
 }
@@ -37,14 +49,18 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
     let replica = Replica::without_kafka(SETTINGS);
     let config = replica.config();
     let database = database(&replica);
-    let write = async |batches: Vec<Vec<Event>>| {
+    let write = async |batches: Vec<Vec<Reading>>| {
         for batch in batches {
             let tx = database.begin(Mode::Lazy).await.unwrap();
-            store::write(&tx, config.rules(), news(batch)).await.unwrap();
+            let events = batch.iter().flat_map(|reading| &reading.events);
+            let nulls = batch.iter().filter_map(|reading| reading.null_by_key);
+            let met = store::meet(&tx, events.clone(), nulls).await.unwrap();
+            let events = events.cloned().chain(met.nulls).collect();
+            store::write(&tx, config.rules(), news(events)).await.unwrap();
             tx.commit().await.unwrap();
         }
     };
-    for seed in 0..30 {
+    for seed in 0..60 {
         let rng = &mut Rng::with_seed(seed);
         let history = history(rng, &format!("{seed}-"), 12, 90);
         let events = delivered(rng, &history);
@@ -59,7 +75,7 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
             futures_util::future::join_all(writers.into_iter().map(write)).await;
 
             let tx = database.begin(Mode::Snapshot).await.unwrap();
-            for (id, entry) in merged(&events) {
+            for (id, entry) in Entry::of_all(&events) {
                 assert_eq!(store::entry(&tx, &id).await.unwrap(), Some(entry), "seed {seed}, {id}");
             }
             tx.commit().await.unwrap();

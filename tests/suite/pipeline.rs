@@ -4,7 +4,7 @@ use cart_replica::time::Time;
 use fastrand::Rng;
 
 use crate::harness::{assert_mentions, cart, cart_at, deleted, seconds, with};
-use crate::model::{SETTINGS, WAREHOUSES, history, listing, model};
+use crate::model::{SETTINGS, Sent, WAREHOUSES, history, listing, model};
 use crate::support::kafka::Message;
 use crate::support::pod::{BINARY, Client, Replica, Reply};
 use crate::support::process::{Process, Signal};
@@ -17,19 +17,24 @@ fn three_pods_serve_exactly_the_model_and_a_fourth_is_complete_once_ready() {
     until("every pod reads", || {
         pods.iter().all(|pod| pod.metric("assigned_partitions") == 1.0)
     });
-    let history = history(&mut Rng::with_seed(1), "c", 400, 3000);
+    let mut history = history(&mut Rng::with_seed(1), "c", 400, 3000);
+    // A posted record has no timestamp but that of its arrival.
+    for posted in history.iter_mut().filter(|sent| sent.key.is_none()) {
+        posted.time = Time::system();
+    }
+    let value = |sent: &Sent| Some(sent.state.as_ref()?.json.clone());
     for (part, pod) in history.chunks(100).zip(pods.iter().cycle()) {
         let (published, posted): (Vec<_>, Vec<_>) = part.iter().partition(|sent| sent.source.partition().is_some());
         replica.topic().publish(published.iter().map(|sent| Message {
             partition: sent.source.partition(),
-            value: sent.value().map(Into::into),
+            value: value(sent).map(Into::into),
             millis: Some(sent.time.millis()),
-            ..Message::null(&sent.id)
+            ..Message::null(sent.key.as_ref().unwrap())
         }));
         pod.post(
             posted
                 .iter()
-                .filter_map(|sent| sent.value())
+                .filter_map(|sent| value(sent))
                 .collect::<Vec<_>>()
                 .join("\n"),
         );

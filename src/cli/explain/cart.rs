@@ -8,11 +8,8 @@ use crate::event::{Cart, Content, Derived, Entry, Null, Place, Rules};
 use crate::time::{Time, span};
 
 pub(super) fn explain(config: &Config, id: &str, entry: Entry, cutoff: Time) -> Report {
-    let winner = entry.winner.as_ref();
-    let remover = match winner {
-        Some(_) => entry.nulled_by(),
-        None => entry.nulls.last(),
-    };
+    let winner = entry.decisive();
+    let remover = entry.nulled_by();
     let (status, why) = status(config, winner.map(|winner| &winner.content), remover, cutoff);
     let verdict = if status == "active" { "served" } else { "not served" };
     let cart = winner.and_then(|winner| winner.cart());

@@ -22,7 +22,7 @@ pub(super) async fn explain(tx: &mut Tx, field: &Field, key: &str, cutoff: Time,
             Ok(_) => expired += 1,
             Err(_) => removed += 1,
         }
-        newest = newest.max(entry.winner.and_then(|winner| winner.updated_at()));
+        newest = newest.max(entry.decisive().and_then(|winner| winner.updated_at()));
     })
     .await?;
 

@@ -4,7 +4,7 @@ use tokio_postgres::Row;
 
 use super::read::{Damaged, open_entry};
 use crate::blob::Blob;
-use crate::event::{Change, Changes, Content, Entry, Fact, Place, Removal, Source, State, Version};
+use crate::event::{Change, Changes, Content, Entry, Fact, Removal, State, Version};
 use crate::holes::{Evidence, Loss};
 use crate::postgres::error::Result;
 use crate::postgres::tx::Tx;
@@ -30,14 +30,7 @@ pub(super) async fn write_off(tx: &Tx, row: &Row, damaged: &Damaged, evidence: &
         .get::<_, Option<i64>>("version")
         .filter(|_| !row.get::<_, bool>("has_nulls"));
     if let Some(earlier) = guarded.and_then(|version| version.checked_sub(1)) {
-        entry.apply(&Fact::State(State {
-            version: Version(earlier),
-            place: Place {
-                source: Source::Post,
-                offset: 0,
-            },
-            content: Content::Deleted,
-        }));
+        entry.apply(&Fact::State(State::made_up(Version(earlier), Content::Deleted)));
     }
     Ok(entry)
 }
@@ -47,13 +40,14 @@ pub async fn discard(tx: &Tx, damaged: &[Damaged]) -> Result<()> {
     let ids: Vec<&[u8]> = damaged.iter().map(|damaged| &damaged.id[..]).collect();
     let lock = format!("SELECT {COLUMNS} FROM carts WHERE id = ANY ($1) ORDER BY id FOR UPDATE");
     let replace = "
-        UPDATE carts SET entry = $2, version = $3, has_nulls = false, active_at = NULL, digest = NULL WHERE id = $1";
+        UPDATE carts SET entry = $2, version = $3, has_nulls = false, active_at = NULL, digest = NULL, state_time = NULL
+        WHERE id = $1";
     let mut evidence = Evidence::default();
     let mut changes = Changes::default();
     for row in tx.query(&lock, &[&ids]).await? {
         if let Err(damaged) = open_entry(&row)? {
             let entry = write_off(tx, &row, &damaged, &mut evidence).await?;
-            let version = entry.winner.as_ref().map(|winner| winner.version.0);
+            let version = entry.winner().map(|winner| winner.version.0);
             tx.execute(replace, &[&damaged.id, &entry.to_blob(), &version]).await?;
             changes.carts.push(Change::Remove(damaged.name(), Removal::Deleted));
         }

@@ -3,6 +3,7 @@
 mod damage;
 mod keys;
 mod read;
+mod record_keys;
 mod rows;
 mod slice;
 mod write;
@@ -11,5 +12,6 @@ pub use damage::discard;
 pub(super) use keys::sample_keys;
 pub use keys::{scan_group, scan_keys};
 pub use read::{Damaged, entry, scan_active};
+pub use record_keys::{Met, forget_keys, meet};
 pub use slice::{IDS_IN_A_SLICE, Slice, slice, slice_carts};
 pub use write::{News, write, write_canary};

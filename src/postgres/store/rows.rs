@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::keys::join_keys;
 use crate::blob::Blob;
-use crate::event::{Cart, Content, Entry, Event, Outcome, State};
+use crate::event::{Cart, Content, Entry, Event, Fact, Outcome, State};
 use crate::postgres::error::Result;
 use crate::postgres::param::{Param, column};
 use crate::postgres::tx::Tx;
@@ -14,6 +16,7 @@ pub(super) struct Merge<'a> {
     /// At least one.
     pub events: &'a [Event],
     pub entry: Entry,
+    /// A null value that has reached the cart through a foreign key has none: it is no event of its own.
     pub outcomes: Vec<Outcome>,
     /// The index keys to record. `None` leaves the row those that it has.
     pub keys: Option<Vec<u8>>,
@@ -22,7 +25,12 @@ pub(super) struct Merge<'a> {
 impl<'a> Merge<'a> {
     /// `has_keys`: the row that `entry` came from has index keys.
     pub fn new(events: &'a [Event], mut entry: Entry, has_keys: bool) -> Self {
-        let outcomes = events.iter().map(|event| entry.apply(&event.fact)).collect();
+        let mut outcomes = Vec::with_capacity(events.len());
+        for event in events {
+            let outcome = entry.apply(&event.fact);
+            let is_passed_on = matches!(event.fact, Fact::Null(null) if null.foreign_key().is_some());
+            outcomes.extend((!is_passed_on).then_some(outcome));
+        }
         let with_keys = events.iter().filter_map(|event| event.state().zip(event.keys.as_ref()));
         let best = with_keys.max_by_key(|(state, _)| state.rank());
         let keys = best.filter(|&(state, _)| !has_keys || !is_outranked(state, &entry));
@@ -42,6 +50,17 @@ impl<'a> Merge<'a> {
         self.entry.served().ok()
     }
 
+    fn only_state(&self) -> Option<&State> {
+        match self.entry.states() {
+            [state] => Some(state),
+            _ => None,
+        }
+    }
+
+    fn only_state_from_log(&self) -> Option<&State> {
+        self.only_state().filter(|state| state.is_from_log)
+    }
+
     fn states(&self) -> impl Iterator<Item = &'a State> + use<'a> {
         self.events.iter().filter_map(Event::state)
     }
@@ -49,14 +68,20 @@ impl<'a> Merge<'a> {
 
 /// Whether the entry's winner has later keys than the state. A delete has none of its own.
 fn is_outranked(state: &State, entry: &Entry) -> bool {
-    let winner = entry.winner.as_ref();
+    let winner = entry.winner();
     winner.is_some_and(|winner| winner.content != Content::Deleted && winner.rank() > state.rank())
+}
+
+/// The same for states that have one source and one foreign key.
+fn way_of(state: &State) -> i64 {
+    let way = postcard::to_stdvec(&(state.place.source, state.foreign_key)).expect("it has a known length");
+    xxh3_64(&way).cast_signed()
 }
 
 /// Which stored rows an upsert replaces.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Overwrite {
-    /// Those that every one of the events beats, and where no null value is in play.
+    /// Those that the events supersede, as the merge has it, and where no null value is in play.
     Beaten,
     /// All: the entries have been merged with the stored ones, under their locks.
     All,
@@ -72,35 +97,46 @@ pub(super) async fn upsert<'a>(
     let sql = "
         WITH written AS (
             INSERT INTO carts AS stored
-                (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry, key_fields)
+                (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry, key_fields,
+                 state_time, log_way, log_offset)
             SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
-                   greatest(unnest($6), now()), unnest($7), unnest($8), unnest($9), $10
+                   greatest(unnest($6), now()), unnest($7), unnest($8), unnest($9), $10,
+                   unnest($12), unnest($13), unnest($14)
             ON CONFLICT (id) DO UPDATE
             SET version = excluded.version, lowest_version = excluded.lowest_version,
                 active_at = excluded.active_at, digest = excluded.digest, entry = excluded.entry,
                 touched_at = greatest(excluded.touched_at, stored.touched_at), has_nulls = excluded.has_nulls,
                 keys = coalesce(excluded.keys, stored.keys),
-                key_fields = CASE WHEN excluded.keys IS NULL THEN stored.key_fields ELSE $10 END
+                key_fields = CASE WHEN excluded.keys IS NULL THEN stored.key_fields ELSE $10 END,
+                state_time = excluded.state_time, log_way = excluded.log_way, log_offset = excluded.log_offset
             WHERE $11
-               OR (excluded.lowest_version > stored.version AND NOT excluded.has_nulls AND NOT stored.has_nulls)
+               OR (excluded.lowest_version > stored.version AND excluded.state_time >= stored.state_time
+                   AND NOT excluded.has_nulls AND NOT stored.has_nulls
+                   AND (stored.log_way IS NULL
+                        OR (excluded.log_way = stored.log_way AND excluded.log_offset > stored.log_offset)))
             RETURNING id
         )
         SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(id), '{}') END AS only_these FROM written";
 
     let version = |state: &State| state.version.0;
     let ids = column(merges, |merge| merge.id().as_bytes());
-    let params: [&dyn Param; 11] = [
+    let params: [&dyn Param; 14] = [
         &ids,
-        &column(merges, |merge| merge.entry.winner.as_ref().map(version)),
+        &column(merges, |merge| merge.entry.decisive().map(version)),
         &column(merges, |merge| merge.states().map(version).min()),
         &column(merges, |merge| merge.served().map(|cart| cart.updated_at)),
         &column(merges, |merge| merge.served().map(Cart::digest)),
         &column(merges, |merge| merge.states().filter_map(State::updated_at).max()),
-        &column(merges, |merge| !merge.entry.nulls.is_empty()),
+        &column(merges, |merge| merge.entry.has_nulls()),
         &column(merges, |merge| merge.keys.as_deref()),
         &column(merges, |merge| merge.entry.to_blob()),
         &key_fields,
         &(overwrite == Overwrite::All),
+        &column(merges, |merge| merge.only_state().map(|state| state.time.0)),
+        &column(merges, |merge| merge.only_state_from_log().map(way_of)),
+        &column(merges, |merge| {
+            merge.only_state_from_log().map(|state| state.place.offset)
+        }),
     ];
     let row = tx.one(sql, &params).await?;
     let Some(written) = row.get::<_, Option<Vec<&[u8]>>>("only_these") else {

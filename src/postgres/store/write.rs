@@ -1,6 +1,6 @@
 //! Merges events into the store, and appends what that changed to the feed.
 //!
-//! A higher version replaces an entry whole, so one guarded upsert settles most carts. It also
+//! A later state with a higher version replaces an entry whole, so one guarded upsert settles most carts. It also
 //! locks the others, in the order of their ids so that writers cannot deadlock. Those *contested*
 //! carts are then read, merged here, and written back.
 
@@ -8,7 +8,7 @@ use super::damage::{COLUMNS, write_off};
 use super::keys::join_fields;
 use super::read::open_entry;
 use super::rows::{Merge, Overwrite, upsert};
-use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Place, Rules, Source, State, Version};
+use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Removal, Rules, State, Version};
 use crate::holes::Evidence;
 use crate::postgres::error::Result;
 use crate::postgres::feed;
@@ -19,6 +19,17 @@ use crate::time::Time;
 struct Written<'a> {
     merge: Merge<'a>,
     changes_cache: bool,
+    /// The cart is served with a lower version than before.
+    restarts: bool,
+}
+
+impl Written<'_> {
+    fn changes(&self) -> impl Iterator<Item = Change> {
+        let id = self.merge.id();
+        let removal = self.restarts.then(|| Change::Remove(id.to_owned(), Removal::Deleted));
+        let change = (self.changes_cache || self.restarts).then(|| self.merge.entry.change(id));
+        removal.into_iter().chain(change)
+    }
 }
 
 /// What to write together.
@@ -46,6 +57,7 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
     let as_if_new = |events| Written {
         merge: Merge::new(events, Entry::default(), false),
         changes_cache: true,
+        restarts: false,
     };
     let mut carts: Vec<Written> = events.chunk_by(|a, b| a.id == b.id).map(as_if_new).collect();
 
@@ -56,9 +68,8 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
         merge_contested(tx, &mut carts, &contested, &key_fields, &mut evidence).await?;
     }
 
-    let changed = carts.iter().filter(|cart| cart.changes_cache);
-    let changes = changed.map(|cart| cart.merge.entry.change(cart.merge.id()));
-    append_to_feed(tx, changes.collect(), newest_event, &evidence).await?;
+    let changes = carts.iter().flat_map(Written::changes).collect();
+    append_to_feed(tx, changes, newest_event, &evidence).await?;
     Ok(carts.into_iter().flat_map(|cart| cart.merge.outcomes).collect())
 }
 
@@ -90,6 +101,7 @@ async fn merge_contested(
         }
         carts[at] = Written {
             changes_cache: is_damaged || merge.served() != stored.served().ok(),
+            restarts: merge.entry.restarts(&stored),
             merge,
         };
     }
@@ -101,7 +113,7 @@ async fn merge_contested(
 }
 
 async fn append_to_feed(tx: &Tx, mut carts: Vec<Change>, newest_event: Time, evidence: &Evidence) -> Result<()> {
-    // Each is for another cart, so their order is free, and carts of one length compress better side by side.
+    // Carts of one length compress better side by side. A cart that has two changes is removed first, as it must be.
     carts.sort_by_key(|change| match change {
         Change::Upsert(cart) => cart.json.len(),
         Change::Remove(..) => 0,
@@ -117,20 +129,11 @@ pub async fn write_canary(tx: &Tx, rules: &Rules) -> Result<()> {
         json: "{}".into(),
         id: id.as_str().into(),
     };
-    let state = State {
-        version: Version(1),
-        place: Place {
-            source: Source::Post,
-            offset: 0,
-        },
-        content: Content::Cart {
-            cart,
-            unkept: Vec::new(),
-        },
-    };
+    let unkept = Vec::new();
+    let content = Content::Cart { cart, unkept };
     let event = Event {
         id,
-        fact: Fact::State(state),
+        fact: Fact::State(State::made_up(Version(1), content)),
         keys: Some(Vec::new()),
         absent_keys: Vec::new(),
     };

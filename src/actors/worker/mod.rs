@@ -1,20 +1,23 @@
 //! Claims tasks, decodes them, and hands them to the writer.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod decoding;
+mod retry;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::decoding::{Decoding, TooMuch, letter, tally};
+use self::retry::{Action, Failure};
 use super::beat::Phase;
-use super::messages::{Decoded, TasksWaiting, Write};
-use super::retry::{Action, Failure};
-use crate::event::{Batch, Decoder, Event, Fact, Record, Refusal, Source};
-use crate::holes::{Evidence, Loss, Tally};
+use super::messages::{Decoded, Progress, TasksWaiting, Write};
+use crate::event::{Batch, Decoder, Record, Refusal};
+use crate::holes::{Evidence, Loss};
 use crate::metrics;
-use crate::postgres::dead_letters::{self, Letter};
+use crate::postgres::dead_letters;
 use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
 use crate::postgres::{Database, Error, Mode, Result, Tx, feed, store};
 use crate::runtime::{AnyOf, Delivery, Job, Mailbox, Pause, Receive};
-use crate::time::{Clock, Time};
+use crate::time::Clock;
 
 /// Long, since the refresher tells a worker as soon as it sees a task waiting.
 const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
@@ -58,48 +61,52 @@ impl Worker {
         Ok(claim)
     }
 
-    fn decode(&self, task: &Task) -> Result<Decoded> {
-        let Batch { source, records } = task.batch()?;
-        self.metrics.records_decoded.inc_by(records.len() as u64);
-        let mut decoded = Decoded::nothing_of(task.id.clone());
-        let mut tally = self.tally(task, source);
-        for record in records {
-            let decode = AssertUnwindSafe(|| self.decoder.decode(source, &record, task.arrived));
-            let panicked = |_| Err(Refusal("the decoder panicked, which is a bug".to_owned()));
-            match catch_unwind(decode).unwrap_or_else(panicked) {
-                Ok(Some(event)) => {
-                    let time = time_of(&event, &record, task.arrived);
-                    decoded.newest_event = decoded.newest_event.max(time);
-                    tally.add_event(&record, &event);
-                    decoded.events.push(event);
-                }
-                Ok(None) => {
-                    tally.add_ignored(&record);
-                    decoded.ignored += 1;
-                }
-                Err(refusal) => {
-                    tally.add_refused(&record, &refusal);
-                    decoded.letters.push(letter(task, source, record, refusal));
+    /// As many of the tasks as one turn takes. One that is too much by itself is split instead.
+    async fn decode(&self, tasks: &[Task]) -> Result<(Vec<Decoded>, Progress)> {
+        let _timer = self.metrics.duration.start_timer();
+        let mut decoding = Decoding::new(&self.decoder);
+        let mut all_decoded = Vec::new();
+        for task in tasks {
+            if decoding.is_full() {
+                return Ok((all_decoded, Progress::Unfinished));
+            }
+            let batch = task.batch()?;
+            match decoding.task(task, &batch) {
+                Ok(decoded) => all_decoded.push(decoded),
+                Err(TooMuch(records)) => {
+                    if all_decoded.is_empty() {
+                        self.split(task, &parts(&batch, records)).await?;
+                    }
+                    return Ok((all_decoded, Progress::Unfinished));
                 }
             }
+            self.metrics.records_decoded.inc_by(batch.records.len() as u64);
         }
-        decoded.evidence = tally.finish();
-        Ok(decoded)
+        Ok((all_decoded, Progress::Finished))
     }
 
-    fn tally(&self, task: &Task, source: Source) -> Tally<'_> {
-        Tally::new(self.decoder.rules(), source, task.arrived, task.is_replay(source))
+    async fn split(&self, task: &Task, parts: &[NewTask]) -> Result<()> {
+        let tx = self.database.begin(Mode::Durable).await?;
+        queue::split(&tx, &task.id, parts).await?;
+        tx.commit().await?;
+        self.metrics.tasks_split.inc();
+        Ok(())
     }
 
-    async fn write(&self, tasks: &[Task]) -> Result<()> {
-        let timer = self.metrics.duration.start_timer();
+    async fn work(&self, tasks: &[Task]) -> Result<Progress> {
+        let (decoded, progress) = self.decode(tasks).await?;
+        if decoded.is_empty() {
+            return Ok(progress);
+        }
         let write = Write {
-            tasks: tasks.iter().map(|task| self.decode(task)).collect::<Result<_>>()?,
+            tasks: decoded,
             alone: tasks.iter().any(|task| task.retries > 0),
         };
-        timer.observe_duration();
         let reply = self.writer.ask(write).await;
-        reply.map_err(|no_reply| Error::Unavailable(no_reply.to_string()))?
+        match reply.map_err(|no_reply| Error::Unavailable(no_reply.to_string()))?? {
+            Progress::Finished => Ok(progress),
+            Progress::Unfinished => Ok(Progress::Unfinished),
+        }
     }
 
     /// Does what `retry` decides. Returns the error again if it is an outage.
@@ -150,7 +157,7 @@ impl Worker {
             return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
         };
         let refusal = Refusal(cause.to_owned());
-        let mut tally = self.tally(task, source);
+        let mut tally = tally(&self.decoder, task, source);
         let mut letters = Vec::new();
         for record in records {
             tally.add_refused(&record, &refusal);
@@ -163,32 +170,18 @@ impl Worker {
     }
 }
 
-fn letter(task: &Task, source: Source, record: Record, Refusal(cause): Refusal) -> Letter {
-    Letter {
-        cause,
-        arrived: task.arrived,
-        source,
-        record,
-    }
+fn halves(batch: &Batch) -> Vec<NewTask> {
+    parts(batch, batch.records.len().div_ceil(2))
 }
 
-/// When the event happened, as far as is known, but no later than its arrival.
-fn time_of(event: &Event, record: &Record, arrived: Time) -> Time {
-    let time = match &event.fact {
-        Fact::State(state) => state.updated_at().or(record.time),
-        Fact::Null(null) => Some(null.time),
-    };
-    time.map_or(arrived, |time| time.min(arrived))
-}
-
-fn halves(batch: &Batch) -> [NewTask; 2] {
-    let (first, second) = batch.records.split_at(batch.records.len() / 2);
-    [first, second].map(|half| {
+fn parts(batch: &Batch, records_in_each: usize) -> Vec<NewTask> {
+    let part = |records: &[Record]| {
         NewTask::from(&Batch {
             source: batch.source,
-            records: half.to_vec(),
+            records: records.to_vec(),
         })
-    })
+    };
+    batch.records.chunks(records_in_each).map(part).collect()
 }
 
 impl Job for Worker {
@@ -212,11 +205,12 @@ impl Job for Worker {
             self.other_workers.tell(TasksWaiting);
         }
         // A crash from here on leaves the tasks to whoever claims them when the lease ends.
-        if !claim.tasks.is_empty()
-            && let Err(error) = self.write(&claim.tasks).await
-        {
-            self.settle_failure(&claim.tasks, error).await?;
-            return Ok(Pause::NONE);
+        if !claim.tasks.is_empty() {
+            match self.work(&claim.tasks).await {
+                Ok(Progress::Finished) => {}
+                Ok(Progress::Unfinished) => return Ok(Pause::NONE),
+                Err(error) => return Ok(self.settle_failure(&claim.tasks, error).await.map(|()| Pause::NONE)?),
+            }
         }
         state.holds_nothing = true;
         Ok(if claim.more { Pause::NONE } else { IDLE })
