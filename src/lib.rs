@@ -6,6 +6,7 @@
 //!
 //! The library exists for the binary and its tests; the stable interface is the command line and the HTTP API.
 
+pub mod allocator;
 pub mod blob;
 pub mod cache;
 pub mod event;

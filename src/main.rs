@@ -1,7 +1,10 @@
 use std::process::ExitCode;
 
+use cart_replica::allocator::Counting;
+use mimalloc::MiMalloc;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Counting<MiMalloc> = Counting(MiMalloc);
 
 fn main() -> ExitCode {
     cart_replica::cli::main()

@@ -53,9 +53,9 @@ impl Config {
         }
         check_rules(&rules, &written.http.list_name)?;
         check_holes(&written.holes, &rules)?;
-        let no_zone = |_| Error::new("events.timezone", "it must name a time zone, such as \"Europe/Moscow\"");
+        let decoder = Decoder::new(rules).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
         Ok(Self {
-            decoder: Arc::new(Decoder::new(rules).map_err(no_zone)?),
+            decoder: Arc::new(decoder),
             postgres: check_postgres(written.postgres)?,
             kafka: check_kafka(written.kafka)?,
             http: written.http,

@@ -11,3 +11,5 @@ pub const MAX_KEY_BYTES: usize = 512;
 pub const MAX_AHEAD: Duration = Duration::from_secs(600);
 /// The most states that one record may give.
 pub const MAX_STATES_IN_A_RECORD: usize = 10_000;
+/// The most names and values in a record that is held as a tree, which takes far more memory than its text.
+pub const MAX_VALUES: usize = 500_000;

@@ -9,6 +9,8 @@ pub struct Reading {
     pub events: Vec<Event>,
     /// For the carts that came under the record's key, and that the key does not name. Only the store knows them.
     pub null_by_key: Option<Null>,
+    /// A misspelt path gives null too, for every record.
+    pub transform_gave_null: bool,
 }
 
 impl Reading {

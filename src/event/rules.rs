@@ -66,6 +66,7 @@ pub struct Rules {
     pub keep: Option<BTreeSet<Field>>,
     pub sum: BTreeSet<Field>,
     pub timezone: Option<String>,
+    pub transform: Option<String>,
     pub filter: BTreeMap<Field, BTreeSet<String>>,
     #[serde(skip)]
     pub indexes: BTreeMap<String, Field>,
@@ -83,6 +84,7 @@ impl Default for Rules {
             keep: None,
             sum: BTreeSet::new(),
             timezone: None,
+            transform: None,
             filter: BTreeMap::new(),
             indexes: BTreeMap::from([("warehouse".to_owned(), field("warehouse_id"))]),
         }

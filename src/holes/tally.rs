@@ -52,7 +52,7 @@ impl<'a> Tally<'a> {
             self.evidence.refusals.add(stamp, true);
         }
         let is_filtered = |event: &Event| event.state().is_some_and(|state| state.content == Content::Filtered);
-        if reading.is_ignored() || reading.events.iter().any(is_filtered) {
+        if reading.is_ignored() || reading.transform_gave_null || reading.events.iter().any(is_filtered) {
             self.evidence.passed_over += 1;
         }
         let has_cart = |event: &&Event| event.state().is_some_and(|state| state.cart().is_some());

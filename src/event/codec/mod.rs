@@ -1,5 +1,9 @@
 //! From a key's or a value's bytes to JSON.
 
+mod text;
+
+pub(super) use text::text;
+
 /// In its usual spelling, with dashes.
 pub(super) fn uuid(bytes: [u8; 16]) -> String {
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));

@@ -97,7 +97,8 @@ pub(super) fn refuse_wall_clock(change: &Object, row: &Object, field: &Field, zo
     if is_wall_clock() == Some(true) {
         refuse!(
             "`{field}` seems to be a time with no zone, and the event has no schema to say so: \
-             set the converter's `schemas.enable=true`, so that `events.timezone` applies"
+             set the converter's `schemas.enable=true`, so that `events.timezone` applies, or convert it \
+             with `events.transform`"
         );
     }
     Ok(())

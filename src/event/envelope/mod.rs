@@ -140,7 +140,10 @@ impl Opener<'_> {
                          `capture.mode=change_streams_update_full` (`op` is {op})"
                     );
                 };
-                if let Some(zone) = self.zone.filter(|_| types.is_none() && op.0 != r#""r""#) {
+                if let Some(zone) = self
+                    .zone
+                    .filter(|_| types.is_none() && !self.is_transformed && op.0 != r#""r""#)
+                {
                     debezium::refuse_wall_clock(change, &row, &self.rules.updated_at, zone)?;
                 }
                 self.row(row, after_types, origin, each)
