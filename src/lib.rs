@@ -1,7 +1,7 @@
 //! Answers "which carts are active in this warehouse right now?" from memory, on any number of pods.
 //!
 //! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`holes`], [`wire`] ← [`cache`].
-//! In the rest, too, imports point one way: `kafka`, `postgres`, `runtime` ← `actors` ← `http` ← `pod` ← `cli`.
+//! In the rest, too, imports point one way: `runtime` ← `catalog`, `kafka`, `postgres` ← `actors` ← `http` ← `pod` ← `cli`.
 //! `docs/architecture.md` follows a cart through them.
 //!
 //! The library exists for the binary and its tests; the stable interface is the command line and the HTTP API.
@@ -16,6 +16,8 @@ pub mod wire;
 
 #[cfg(feature = "server")]
 pub mod actors;
+#[cfg(feature = "server")]
+pub mod catalog;
 #[cfg(feature = "server")]
 pub mod cli;
 #[cfg(feature = "server")]

@@ -222,6 +222,7 @@ impl Handles {
             let job = Worker {
                 database: self.database.clone(),
                 decoder: self.config.decoder.clone(),
+                catalog: self.config.catalog.clone(),
                 clock: self.clock.clone(),
                 holder,
                 writer: to_writer.clone(),
@@ -282,6 +283,7 @@ impl Handles {
             health: self.supervisor.health(),
             max_staleness,
             uses_kafka: self.config.kafka.is_some(),
+            catalog: self.config.catalog.clone(),
         };
         let gate = Gate {
             cache: self.cache.clone(),

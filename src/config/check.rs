@@ -2,6 +2,7 @@
 
 use super::error::Error;
 use super::sections::{Auth, Http, Kafka, Postgres};
+use crate::catalog::{self, Catalog};
 use crate::event::Rules;
 use crate::{holes, kafka, postgres};
 
@@ -64,6 +65,34 @@ pub(super) fn check_rules(rules: &Rules, list_name: &str) -> Result<(), Error> {
         ensure(!values.is_empty(), &format!("events.filter.{field}"), fault)?;
     }
     Ok(())
+}
+
+pub(super) fn check_catalog(registry: &catalog::Settings, rules: &Rules) -> Result<Catalog, Error> {
+    let is_in_file = rules.message.is_none() || rules.schema.is_some();
+    ensure(
+        is_in_file,
+        "events.message",
+        "it is for `events.schema`; with a registry, each record names its own",
+    )?;
+    match (&registry.url, &rules.schema) {
+        (Some(_), Some(_)) => Err(Error::new(
+            "events.schema",
+            "it is for a topic with no registry: leave out one of them",
+        )),
+        (Some(_), None) => Catalog::of_registry(registry).map_err(|(setting, fault)| Error::new(setting, fault)),
+        (None, Some(path)) => {
+            Catalog::of_file(path, rules.message.as_deref()).map_err(|fault| Error::new("events.schema", fault))
+        }
+        (None, None) => {
+            let is_unused = registry.username.is_none() && registry.password.is_none() && registry.ca.is_none();
+            ensure(
+                is_unused,
+                "registry.url",
+                "it is required with the other settings of [registry]",
+            )?;
+            Ok(Catalog::default())
+        }
+    }
 }
 
 pub(super) fn check_holes(holes: &holes::Settings, rules: &Rules) -> Result<(), Error> {

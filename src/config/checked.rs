@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::check::{check_auth, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure};
+use super::check::{
+    check_auth, check_catalog, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure,
+};
 use super::error::Error;
 use super::sections::{Auth, Cache, Http, Log, Store, Written};
 use super::source;
+use crate::catalog::Catalog;
 use crate::event::{Decoder, Rules};
 use crate::holes::{self, Judge};
 use crate::kafka;
@@ -22,6 +25,7 @@ pub struct Config {
     /// `None` if events come by POST alone.
     pub kafka: Option<kafka::Settings>,
     pub decoder: Arc<Decoder>,
+    pub catalog: Catalog,
     pub cache: Cache,
     pub store: Store,
     pub holes: holes::Settings,
@@ -53,11 +57,13 @@ impl Config {
         }
         check_rules(&rules, &written.http.list_name)?;
         check_holes(&written.holes, &rules)?;
+        let catalog = check_catalog(&written.registry, &rules)?;
         let decoder = Decoder::new(rules).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
         Ok(Self {
             decoder: Arc::new(decoder),
             postgres: check_postgres(written.postgres)?,
             kafka: check_kafka(written.kafka)?,
+            catalog,
             http: written.http,
             auth: written.auth,
             cache: written.cache,

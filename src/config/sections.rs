@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::event::{Field, Rules};
 use crate::time::parse_span;
-use crate::{holes, kafka};
+use crate::{catalog, holes, kafka};
 
 /// The settings as they were written.
 #[derive(Default, Deserialize)]
@@ -18,6 +18,7 @@ pub(super) struct Written {
     pub auth: Auth,
     pub postgres: Postgres,
     pub kafka: Kafka,
+    pub registry: catalog::Settings,
     pub events: Rules,
     pub indexes: BTreeMap<String, Field>,
     pub cache: Cache,

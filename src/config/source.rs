@@ -10,7 +10,7 @@ use super::sections::Written;
 const PREFIX: &str = "CART_REPLICA_";
 /// No setting has a longer name, so a longer word before `=` may be part of a secret.
 const MAX_NAME: usize = 23;
-const SECTIONS_WITH_SECRETS: [&str; 3] = ["auth", "postgres", "kafka"];
+const SECTIONS_WITH_SECRETS: [&str; 4] = ["auth", "postgres", "kafka", "registry"];
 
 pub(super) fn read(path: &Path) -> Result<String, Error> {
     let bytes = std::fs::read(path).map_err(|error| Error(format!("cannot read {}: {error}", path.display())))?;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::observation::{Observation, Observations};
+use crate::catalog::Catalog;
 use crate::runtime::Health;
 
 /// A healthy stage is well within this.
@@ -17,6 +18,7 @@ const USUAL_PROBE_AGE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Stage {
     Kafka,
+    Registry,
     Workers,
     Postgres,
     Cache,
@@ -36,6 +38,7 @@ pub struct Diagnoser {
     pub health: Health,
     pub max_staleness: Duration,
     pub uses_kafka: bool,
+    pub catalog: Catalog,
 }
 
 impl Diagnoser {
@@ -50,6 +53,12 @@ impl Diagnoser {
             now: Instant::now(),
         };
         let suspect = symptoms.suspect()?;
+        if let Some(error) = self.catalog.trouble().filter(|_| suspect.stage == Stage::Workers) {
+            return Some(Behind {
+                stage: Stage::Registry,
+                why: error.to_string(),
+            });
+        }
         // It is the member of the group that knows why a partition is not read.
         let parent = (suspect.actor == "reader").then_some("partitions");
         let mut actors = parent.into_iter().chain([suspect.actor]);

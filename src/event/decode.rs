@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::codec::Schemas;
 use super::keep::Keep;
 use super::reading::Reading;
 use super::record::{Record, Source};
@@ -49,13 +50,13 @@ impl Decoder {
         &self.rules
     }
 
-    /// Reads a record that first arrived at the given time.
+    /// Reads a record that first arrived at the given time, and needs no schema.
     pub fn decode(&self, source: Source, record: &Record, arrived: Time) -> Result<Reading, Refusal> {
-        self.road(source, record, arrived).read()
+        self.road(&Schemas::None, source, record, arrived).read()
     }
 
-    pub fn road<'a>(&'a self, source: Source, record: &'a Record, arrived: Time) -> Road<'a> {
-        Road::new(self, source, record, arrived)
+    pub fn road<'a>(&'a self, schemas: &'a Schemas, source: Source, record: &'a Record, arrived: Time) -> Road<'a> {
+        Road::new(self, schemas, source, record, arrived)
     }
 
     pub(super) fn unkept_filter_fields(&self) -> impl Iterator<Item = &Field> {

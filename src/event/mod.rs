@@ -37,6 +37,7 @@ mod transform;
 
 pub use cart::Cart;
 pub use change::{Change, Changes, Removal};
+pub use codec::{Found, ProtoFile, Schema, SchemaId, Schemas, schema_ids};
 pub use decimal::Decimal;
 pub use decode::{Decoder, WrongRule};
 pub use derive::Derived;

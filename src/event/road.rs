@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 
-use super::codec::text;
+use super::codec::{Document, Schemas, Side};
 use super::decode::Decoder;
 use super::envelope::{self, Opener, Origin, Part};
 use super::json::{Object, Raw, quote};
@@ -21,6 +21,7 @@ use crate::time::Time;
 /// One record on its way.
 pub struct Road<'a> {
     decoder: &'a Decoder,
+    schemas: &'a Schemas,
     source: Source,
     record: &'a Record,
     arrived: Time,
@@ -38,9 +39,21 @@ enum Found<'a> {
 type Each<'e> = &'e mut dyn FnMut(Found) -> Result<(), Refusal>;
 
 impl<'a> Road<'a> {
-    pub(super) fn new(decoder: &'a Decoder, source: Source, record: &'a Record, arrived: Time) -> Self {
+    pub(super) fn new(
+        decoder: &'a Decoder,
+        schemas: &'a Schemas,
+        source: Source,
+        record: &'a Record,
+        arrived: Time,
+    ) -> Self {
         Self {
             decoder,
+            // A POST is always JSON.
+            schemas: if source == Source::Post {
+                &Schemas::None
+            } else {
+                schemas
+            },
             source,
             record,
             arrived,
@@ -85,12 +98,20 @@ impl<'a> Road<'a> {
         self.decoder.transform.as_ref().filter(|_| self.source != Source::Post)
     }
 
+    fn document(&self, side: Side) -> Option<Result<Document<'a>, Refusal>> {
+        if side.of(self.record)?.len() > MAX_EVENT_BYTES {
+            let cause = format!("the {side} is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20);
+            return Some(Err(Refusal(cause)));
+        }
+        self.schemas.read(side, self.record)
+    }
+
     fn walk(&self, each: Each) -> Result<(), Refusal> {
-        let Some(value) = &self.record.value else {
+        let Some(value) = self.document(Side::Value).transpose()? else {
             return each(Found::Null(None));
         };
-        if value.len() > MAX_EVENT_BYTES {
-            refuse!("the event is larger than the limit of {} MiB", MAX_EVENT_BYTES >> 20);
+        if value.is_json && self.source == Source::Post {
+            refuse!("the event starts with a schema id, which is understood only on Kafka");
         }
         let mut count = 0;
         let mut counted = |found: Found| {
@@ -107,23 +128,19 @@ impl<'a> Road<'a> {
             is_from_kafka: self.source != Source::Post,
             is_transformed: self.transform().is_some(),
         };
-        opener.open(
-            text("event", value, self.source)?,
-            None,
-            &mut |part| match (part, self.transform()) {
-                (Part::Null(row), _) => counted(Found::Null(row)),
-                (Part::Object(object, origin), None) => counted(self.state(object, origin)),
-                (Part::Other(value), None) => {
-                    refuse!("the event is not a JSON object (it is {value}, at line 1 column 1)")
-                }
-                (Part::Object(object, origin), Some(program)) => {
-                    self.run(program, Input::Object(object), origin, &mut counted)
-                }
-                (Part::Other(value), Some(program)) => {
-                    self.run(program, Input::Value(value), Origin::default(), &mut counted)
-                }
-            },
-        )
+        opener.open(&value.text, value.types, &mut |part| match (part, self.transform()) {
+            (Part::Null(row), _) => counted(Found::Null(row)),
+            (Part::Object(object, origin), None) => counted(self.state(object, origin)),
+            (Part::Other(value), None) => {
+                refuse!("the event is not a JSON object (it is {value}, at line 1 column 1)")
+            }
+            (Part::Object(object, origin), Some(program)) => {
+                self.run(program, Input::Object(object), origin, &mut counted)
+            }
+            (Part::Other(value), Some(program)) => {
+                self.run(program, Input::Value(value), Origin::default(), &mut counted)
+            }
+        })
     }
 
     fn run(&self, transform: &Transform, input: Input, origin: Origin, each: Each) -> Result<(), Refusal> {
@@ -162,7 +179,11 @@ impl<'a> Road<'a> {
     }
 
     fn key_as_json(&self) -> Option<String> {
-        text("key", self.record.key.as_deref()?, self.source).ok().map(quote)
+        let key = self.document(Side::Key)?.ok()?;
+        match key.is_json {
+            true => Raw::parse(&key.text).ok().map(|json| json.0.to_owned()),
+            false => Some(quote(&*key.text)),
+        }
     }
 
     fn key_hash(&self) -> Option<KeyHash> {
@@ -171,15 +192,17 @@ impl<'a> Road<'a> {
 
     fn id_in_key(&self) -> Option<&str> {
         let find = || {
-            let key = text("key", self.record.key.as_deref()?, self.source).ok()?;
-            key::id_in(key, &self.decoder.rules.id)
+            let key = self.document(Side::Key)?.ok()?;
+            key::id_in(&key.text, &self.decoder.rules.id)
         };
         self.id_in_key.get_or_init(find).as_deref()
     }
 
     fn add_state(&self, mut event: Event, reading: &mut Reading) -> Result<(), Refusal> {
+        // That saves reading the key, as a rule.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
         let is_plainly_its_key =
-            self.record.key.as_deref() == Some(event.id.as_bytes()) && !event.id.starts_with(['"', '{']);
+            self.record.key.as_deref() == Some(event.id.as_bytes()) && event.id.bytes().all(is_plain);
         if let Fact::State(state) = &mut event.fact
             && !is_plainly_its_key
             && self.id_in_key() != Some(&event.id)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +68,11 @@ pub struct Rules {
     pub sum: BTreeSet<Field>,
     pub timezone: Option<String>,
     pub transform: Option<String>,
+    /// Not recorded, nor is `message`: as in a registry, a schema may evolve.
+    #[serde(skip_serializing)]
+    pub schema: Option<PathBuf>,
+    #[serde(skip_serializing)]
+    pub message: Option<String>,
     pub filter: BTreeMap<Field, BTreeSet<String>>,
     #[serde(skip)]
     pub indexes: BTreeMap<String, Field>,
@@ -85,6 +91,8 @@ impl Default for Rules {
             sum: BTreeSet::new(),
             timezone: None,
             transform: None,
+            schema: None,
+            message: None,
             filter: BTreeMap::new(),
             indexes: BTreeMap::from([("warehouse".to_owned(), field("warehouse_id"))]),
         }

@@ -71,6 +71,10 @@ impl Default for Metrics {
             probe_duration: duration("prober"),
             worker: Worker {
                 records_decoded: declare.counter("records_decoded_total", "Records that this pod's workers decoded."),
+                registry_errors: declare.counter(
+                    "registry_errors_total",
+                    "Times that a task was put off because the schema registry did not answer.",
+                ),
                 tasks_retried: tasks.with_label_values(&["retried"]),
                 tasks_split: tasks.with_label_values(&["split"]),
                 tasks_buried: tasks.with_label_values(&["buried"]),

@@ -32,6 +32,7 @@ pub struct Reader {
 #[derive(Clone)]
 pub struct Worker {
     pub records_decoded: IntCounter,
+    pub registry_errors: IntCounter,
     pub tasks_retried: IntCounter,
     pub tasks_split: IntCounter,
     pub tasks_buried: IntCounter,

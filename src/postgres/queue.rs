@@ -192,6 +192,17 @@ pub async fn retry(tx: &Tx, tasks: &[Task], own_fault: bool, delay: Duration) ->
     Ok(())
 }
 
+/// Ends the tasks' leases without counting a failure. The longer they have waited, the later they are due.
+pub async fn postpone(tx: &Tx, tasks: &[&Task]) -> Result<()> {
+    let sql = "
+        UPDATE tasks SET due_at = now() + least((now() - queued_at) / 4 + '0.5 s', '5 s'), holder = NULL
+        WHERE id = ANY (ARRAY(SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) FOR UPDATE SKIP LOCKED))";
+    let serials = column(tasks, |task| task.id.serial);
+    let tokens = column(tasks, |task| task.id.token.as_str());
+    tx.execute(sql, &[&serials, &tokens]).await?;
+    Ok(())
+}
+
 /// Replaces a task by its parts, which hold back freshness just as it did.
 pub async fn split(tx: &Tx, task: &TaskId, parts: &[NewTask]) -> Result<()> {
     let sql = "

@@ -17,6 +17,7 @@ mod signals;
 mod supervisor;
 mod threads;
 mod turnstile;
+pub mod web;
 
 pub use back_off::back_off;
 pub use health::{Health, Vitals};

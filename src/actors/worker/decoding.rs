@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use crate::actors::messages::Decoded;
-use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Source, State};
+use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Schemas, Source, State};
 use crate::holes::Tally;
 use crate::postgres::dead_letters::Letter;
 use crate::postgres::queue::Task;
@@ -38,7 +38,7 @@ impl<'a> Decoding<'a> {
         self.bytes > MAX_BYTES || self.time > MAX_TIME
     }
 
-    pub fn task(&mut self, task: &Task, batch: &Batch) -> Result<Decoded, TooMuch> {
+    pub fn task(&mut self, task: &Task, batch: &Batch, schemas: &Schemas) -> Result<Decoded, TooMuch> {
         let mut decoded = Decoded::nothing_of(task.id.clone());
         let mut tally = tally(self.decoder, task, batch.source);
         let began = Instant::now() - self.time;
@@ -46,7 +46,7 @@ impl<'a> Decoding<'a> {
             if done > 0 && self.is_full() {
                 return Err(TooMuch(done));
             }
-            let decode = AssertUnwindSafe(|| self.decoder.decode(batch.source, record, task.arrived));
+            let decode = AssertUnwindSafe(|| self.decoder.road(schemas, batch.source, record, task.arrived).read());
             let panicked = |_| Err(Refusal("the decoder panicked, which is a bug".to_owned()));
             match catch_unwind(decode).unwrap_or_else(panicked) {
                 Ok(reading) => {

@@ -10,7 +10,8 @@ use self::decoding::{Decoding, TooMuch, letter, tally};
 use self::retry::{Action, Failure};
 use super::beat::Phase;
 use super::messages::{Decoded, Progress, TasksWaiting, Write};
-use crate::event::{Batch, Decoder, Record, Refusal};
+use crate::catalog::{Catalog, Times};
+use crate::event::{Batch, Decoder, Record, Refusal, Schemas};
 use crate::holes::{Evidence, Loss};
 use crate::metrics;
 use crate::postgres::dead_letters;
@@ -25,6 +26,7 @@ const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
 pub struct Worker {
     pub database: Database,
     pub decoder: Arc<Decoder>,
+    pub catalog: Catalog,
     pub clock: Arc<Clock>,
     pub holder: Holder,
     pub writer: Mailbox<Write>,
@@ -66,23 +68,55 @@ impl Worker {
         let _timer = self.metrics.duration.start_timer();
         let mut decoding = Decoding::new(&self.decoder);
         let mut all_decoded = Vec::new();
+        let mut waiting = Vec::new();
+        let mut progress = Progress::Finished;
         for task in tasks {
             if decoding.is_full() {
-                return Ok((all_decoded, Progress::Unfinished));
+                progress = Progress::Unfinished;
+                break;
             }
             let batch = task.batch()?;
-            match decoding.task(task, &batch) {
+            let Some(schemas) = self.schemas(task, &batch).await else {
+                waiting.push(task);
+                continue;
+            };
+            match decoding.task(task, &batch, &schemas) {
                 Ok(decoded) => all_decoded.push(decoded),
                 Err(TooMuch(records)) => {
                     if all_decoded.is_empty() {
                         self.split(task, &parts(&batch, records)).await?;
                     }
-                    return Ok((all_decoded, Progress::Unfinished));
+                    progress = Progress::Unfinished;
+                    break;
                 }
             }
             self.metrics.records_decoded.inc_by(batch.records.len() as u64);
         }
-        Ok((all_decoded, Progress::Finished))
+        self.postpone(&waiting).await?;
+        Ok((all_decoded, progress))
+    }
+
+    /// `None` while the registry does not answer.
+    async fn schemas(&self, task: &Task, batch: &Batch) -> Option<Schemas> {
+        let now = self.clock.now();
+        // A replay may be for an id that the registry lacked when the record first arrived.
+        let queued = if task.is_replay(batch.source) {
+            now
+        } else {
+            task.arrived
+        };
+        let schemas = self.catalog.schemas(&batch.records, Times { queued, now }).await;
+        schemas.inspect_err(|_| self.metrics.registry_errors.inc()).ok()
+    }
+
+    /// For tasks that wait for the registry. They are not at fault, and the tasks behind them may need nothing of it.
+    async fn postpone(&self, tasks: &[&Task]) -> Result<()> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let tx = self.database.begin(Mode::Lazy).await?;
+        queue::postpone(&tx, tasks).await?;
+        tx.commit().await
     }
 
     async fn split(&self, task: &Task, parts: &[NewTask]) -> Result<()> {

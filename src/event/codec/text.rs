@@ -1,30 +1,50 @@
-//! Keys and values that are text.
+//! Keys and values for which there is no schema.
 
+use super::Document;
+use super::framing::Side;
 use crate::event::json::Raw;
-use crate::event::record::Source;
 use crate::event::refusal::{Refusal, refuse};
 
-/// The text of a key or a value, without a byte-order mark or the prefix of Confluent's serializers.
-pub fn text<'a>(what: &str, bytes: &'a [u8], source: Source) -> Result<&'a str, Refusal> {
-    let body = match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', 0, ..] => {
-            refuse!("the {what} is not UTF-8: it looks like UTF-16")
-        }
-        [0, _, _, _, _, body @ ..] if !looks_like_json(body) => {
-            refuse!(
-                "the {what} is a schema id followed by binary: it looks like Avro or Protobuf, and only JSON is read"
-            )
-        }
-        [0, _, _, _, _, ..] if source == Source::Post => {
-            refuse!("the {what} starts with a schema id, which is understood only on Kafka")
-        }
-        [0, _, _, _, _, body @ ..] => body,
-        _ => bytes,
-    };
-    match simdutf8::compat::from_utf8(body) {
+const WAY_FORWARD: &str = "for Avro or Protobuf, set `registry.url`, or if there is no registry, `events.schema`";
+
+/// Without its byte-order mark.
+pub(super) fn utf8(side: Side, bytes: &[u8]) -> Result<&str, Refusal> {
+    refuse_utf16(side, bytes)?;
+    match simdutf8::compat::from_utf8(bytes) {
         Ok(text) => Ok(text.strip_prefix('\u{feff}').unwrap_or(text)),
-        Err(error) => refuse!("the {what} is not UTF-8 (from byte {})", error.valid_up_to() + 1),
+        Err(error) => refuse!("the {side} is not UTF-8 (from byte {})", error.valid_up_to() + 1),
     }
+}
+
+fn refuse_utf16(side: Side, bytes: &[u8]) -> Result<(), Refusal> {
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, ..] | [0, b'{', 0, ..] = bytes {
+        refuse!("the {side} is not UTF-8: it looks like UTF-16");
+    }
+    Ok(())
+}
+
+pub(super) fn plain(side: Side, bytes: &[u8]) -> Result<Document<'_>, Refusal> {
+    /// Avro and Protobuf have a length or a tag at least this early.
+    const TELLING_BYTES: usize = 32;
+    refuse_utf16(side, bytes)?;
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    if !bytes.starts_with(b"{") && bytes.iter().take(TELLING_BYTES).any(is_control) {
+        refuse!("the {side} is binary, and not JSON: {WAY_FORWARD}");
+    }
+    Ok(Document {
+        text: utf8(side, bytes)?.into(),
+        is_json: false,
+        types: None,
+    })
+}
+
+/// `body` is what comes with a schema id. JSON can be read without looking that up.
+pub(super) fn framed<'a>(side: Side, bytes: &[u8], body: &'a [u8]) -> Result<Document<'a>, Refusal> {
+    refuse_utf16(side, bytes)?;
+    if !looks_like_json(body) {
+        refuse!("the {side} is binary with a schema id, and looks like Avro or Protobuf: set `registry.url`");
+    }
+    utf8(side, body).map(Document::of_json)
 }
 
 /// A bare number does not count: binary data can spell one by chance.
@@ -32,7 +52,6 @@ fn looks_like_json(body: &[u8]) -> bool {
     let Ok(body) = simdutf8::basic::from_utf8(body) else {
         return false;
     };
-    body.trim_ascii_start().starts_with("{\"")
-        || serde_json::from_str::<Raw>(body)
-            .is_ok_and(|value| value.is_string() || value.is_nested() || value.is_null())
+    let is_telling = |value: Raw| value.is_string() || value.is_nested() || value.is_null();
+    body.trim_ascii_start().starts_with("{\"") || Raw::parse(body).is_ok_and(is_telling)
 }

@@ -2,11 +2,11 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::debezium::is_placeholder;
+use crate::event::codec::timestamp;
 use crate::event::json::{List, Object, Raw};
 use crate::event::limits::MAX_EVENT_BYTES;
 use crate::event::refusal::{Refusal, refuse};
@@ -65,7 +65,7 @@ impl Types {
     }
 
     /// Whether every value of these types is right as it stands.
-    pub(super) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         self.kind().is_none() && self.fields.iter().chain(self.items()).all(Self::is_plain)
     }
 }
@@ -213,6 +213,6 @@ fn decimal(base64: Raw, scale: &str) -> Option<String> {
 
 fn wall_clock(value: Raw, unit: i128) -> Option<String> {
     let units: i64 = value.0.parse().ok()?;
-    let as_if_utc = Timestamp::from_nanosecond(i128::from(units) * unit).ok()?;
+    let as_if_utc = timestamp(i128::from(units) * unit)?;
     Some(format!(r#""{}""#, TimeZone::UTC.to_datetime(as_if_utc)))
 }

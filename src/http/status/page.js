@@ -93,11 +93,13 @@ function drawHoles({ holes }) {
 function drawPipeline(report, now) {
   const earlier = history[Math.max(0, history.length - 4)];
   const list = byId("pipeline");
+  // It is the workers that wait for the registry.
+  const behind = report.behind?.stage.replace("Registry", "Workers");
   report.stages.forEach((stage, nth) => {
     const gain = stage.total - earlier.report.stages[nth].total;
     const rate = gain > 0 ? (gain * 1000) / (now - earlier.at) : 0;
     const item = list.children[nth] ?? list.appendChild(make("li", ""));
-    item.className = `${rate > 0 ? "flowing" : ""} ${report.behind?.stage === stage.name ? "behind" : ""}`;
+    item.className = `${rate > 0 ? "flowing" : ""} ${behind === stage.name ? "behind" : ""}`;
     item.replaceChildren(
       make("span", "", stage.name),
       make("b", "", number(rate), make("span", "quiet", ` ${stage.unit}`)),
