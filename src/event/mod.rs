@@ -35,6 +35,9 @@ mod stored;
 mod times;
 mod transform;
 
+#[cfg(test)]
+mod tests;
+
 pub use cart::Cart;
 pub use change::{Change, Changes, Removal};
 pub use codec::{Found, ProtoFile, Schema, SchemaId, Schemas, schema_ids};
@@ -53,3 +56,4 @@ pub use road::Road;
 pub use rules::{Field, Format, Rules};
 pub use split::split;
 pub use state::{Content, Event, Fact, State, Version};
+pub use times::guess_time;

@@ -7,6 +7,7 @@ use super::codec::{Document, Schemas, Side};
 use super::decode::Decoder;
 use super::envelope::{self, Opener, Origin, Part};
 use super::json::{Object, Raw, quote};
+use super::keep::Keep;
 use super::key;
 use super::limits::{MAX_EVENT_BYTES, MAX_STATES_IN_A_RECORD};
 use super::null::{KeyHash, Null, Target};
@@ -91,6 +92,19 @@ impl<'a> Road<'a> {
             Ok(())
         });
         faults
+    }
+
+    /// The JSON of each of its states, before any field is read.
+    pub fn documents(&self) -> Result<Vec<String>, Refusal> {
+        let mut documents = Vec::new();
+        self.walk(&mut |found| {
+            let Found::State(row) = found else { return Ok(()) };
+            let mut json = String::new();
+            Keep::All.write(&row.object, &mut json)?;
+            documents.push(json);
+            Ok(())
+        })?;
+        Ok(documents)
     }
 
     /// A POST skips it.
@@ -178,7 +192,8 @@ impl<'a> Road<'a> {
         })
     }
 
-    fn key_as_json(&self) -> Option<String> {
+    /// What a transform has as `$key`.
+    pub fn key_as_json(&self) -> Option<String> {
         let key = self.document(Side::Key)?.ok()?;
         match key.is_json {
             true => Raw::parse(&key.text).ok().map(|json| json.0.to_owned()),
@@ -288,26 +303,5 @@ mod tests {
         assert_eq!(content(deleted("c1", 1)), Ok(Content::Deleted));
         assert_eq!(content(paid.to_owned()), Ok(Content::Filtered));
         assert_eq!(content(cart("c1", 1, "w1")).unwrap_err().0, "`status` is missing");
-    }
-
-    #[test]
-    fn a_null_value_takes_its_id_from_the_key_in_any_of_its_forms() {
-        let keys = [
-            "c1",
-            r#""c1""#,
-            r#"{"cart_id":"c1"}"#,
-            r#"{"schema":{},"payload":"c1"}"#,
-            r#"{"schema":{},"payload":{"cart_id":"c1"}}"#,
-            "\0\0\0\0\x07\"c1\"",
-        ];
-        for key in keys {
-            let record = Record {
-                key: Some(key.into()),
-                ..Record::default()
-            };
-            let event = decoder("").decode(KAFKA, &record, Time(5)).unwrap().events.remove(0);
-            assert_eq!(event.id, "c1", "{key}");
-            assert!(matches!(event.fact, Fact::Null(Null { time: Time(5), .. })));
-        }
     }
 }

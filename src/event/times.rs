@@ -76,6 +76,14 @@ pub fn has_happened(value: Raw, now: Time) -> Option<bool> {
     (earliest <= now + MAX_AHEAD).then_some(true)
 }
 
+/// What some JSON gives as a time, and whether it has an offset. One that has none is taken for UTC.
+pub fn guess_time(json: &str) -> Option<(Time, bool)> {
+    match written(Raw::parse(json).ok()?)? {
+        Written::Instant(time) => Some((time, true)),
+        Written::WallClock(local) => Some((time_of(TimeZone::UTC.to_timestamp(local).ok()?)?, false)),
+    }
+}
+
 /// A time that is written as a number.
 pub fn of_number(value: Raw) -> Option<Time> {
     since_1970(number(value)?)
