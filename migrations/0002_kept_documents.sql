@@ -45,6 +45,9 @@ CREATE TABLE keyed_carts (
 ) WITH (fillfactor = 90);
 CREATE INDEX ON keyed_carts (touched_at);
 
+-- A hash of the registry's address or of the schema file that pods last had. Null if they have had neither.
+ALTER TABLE replica ADD catalog bigint;
+
 -- See the function of that name.
 ALTER TABLE epoch ADD recovered_at timestamptz;
 

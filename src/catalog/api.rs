@@ -68,6 +68,7 @@ pub(super) struct Api {
     urls: Vec<Url>,
     username: Option<String>,
     password: Option<String>,
+    ca: Option<PathBuf>,
 }
 
 impl Api {
@@ -77,6 +78,7 @@ impl Api {
             urls: Vec::new(),
             username: settings.username.clone(),
             password: settings.password.clone(),
+            ca: settings.ca.clone(),
         };
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         for url in settings.url.as_deref().unwrap_or_default().split(',') {
@@ -93,6 +95,17 @@ impl Api {
             return Err(("registry.username", "it is required with a password".to_owned()));
         }
         Ok(api)
+    }
+
+    /// Without the password.
+    pub fn settings(&self) -> Settings {
+        let urls: Vec<&str> = self.urls.iter().map(|url| url.as_str().trim_end_matches('/')).collect();
+        Settings {
+            url: Some(urls.join(",")),
+            username: self.username.clone(),
+            password: None,
+            ca: self.ca.clone(),
+        }
     }
 
     pub fn address(&self) -> &str {

@@ -17,7 +17,7 @@ use crate::time::Time;
 #[derive(Clone, Default)]
 pub struct Catalog {
     source: Source,
-    fingerprint: u64,
+    fingerprint: Option<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +41,7 @@ impl Catalog {
         let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         Ok(Self {
             source: Source::File(file::parse(path, &bytes, message)?.into()),
-            fingerprint: xxh3_64(&[&bytes, message.unwrap_or_default().as_bytes()].concat()),
+            fingerprint: Some(xxh3_64(&[&bytes, message.unwrap_or_default().as_bytes()].concat())),
         })
     }
 
@@ -49,13 +49,13 @@ impl Catalog {
     pub fn of_registry(settings: &Settings) -> Result<Self, (&'static str, String)> {
         let api = api::Api::new(settings)?;
         Ok(Self {
-            fingerprint: xxh3_64(api.address().as_bytes()),
+            fingerprint: Some(xxh3_64(api.address().as_bytes())),
             source: Source::Registry(Registry::new(api).into()),
         })
     }
 
-    /// Differs between catalogs that may give other schemas.
-    pub fn fingerprint(&self) -> u64 {
+    /// Differs between catalogs that may give other schemas. `None` for one that gives none.
+    pub fn fingerprint(&self) -> Option<u64> {
         self.fingerprint
     }
 
@@ -65,6 +65,14 @@ impl Catalog {
             Source::None => Ok(Schemas::None),
             Source::File(schema) => Ok(Schemas::File(schema.clone())),
             Source::Registry(registry) => registry.find_all(records, times).await.map(Schemas::Registry),
+        }
+    }
+
+    /// The registry's settings, without its password.
+    pub fn registry_settings(&self) -> Option<Settings> {
+        match &self.source {
+            Source::Registry(registry) => Some(registry.api.settings()),
+            Source::None | Source::File(_) => None,
         }
     }
 

@@ -32,7 +32,7 @@ struct Known {
 }
 
 pub(super) struct Registry {
-    api: Api,
+    pub api: Api,
     known: Mutex<Known>,
     /// Held by the one worker that is asking.
     asking: tokio::sync::Mutex<()>,

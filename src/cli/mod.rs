@@ -7,11 +7,14 @@ mod demo;
 mod explain;
 mod export;
 mod holes;
+mod init;
 mod logging;
+mod sample;
 mod serve;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -49,10 +52,15 @@ enum Command {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
         listen: SocketAddr,
     },
-    /// Validate the settings and print their routes, or print how each event in a file is read
+    /// Look at a topic, and print settings for it; --config supplies TLS and SASL
+    Init(init::Arguments),
+    /// Validate the settings and print their routes, or print how each event in a file or the topic is read
     Check {
         /// One event, an array, or one a line; `-` is standard input
         events: Option<PathBuf>,
+        /// Read the topic's last N records, and exit with 1 if they would make a hole
+        #[arg(long, value_name = "N", conflicts_with = "events")]
+        sample: Option<NonZeroUsize>,
     },
     /// List, replay or drop the events that were set aside
     #[command(subcommand)]
@@ -95,9 +103,13 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCode> {
-    let config = || Config::load(config.as_deref());
+    let file = config.as_deref();
+    let config = || Config::load(file);
     match command {
-        Command::Check { events } => return check::run(&config()?, events.as_deref()),
+        Command::Check { events, sample } => {
+            return check::run(&config()?, events.as_deref(), sample.map(usize::from)).await;
+        }
+        Command::Init(arguments) => init::run(file, arguments).await?,
         Command::Serve => serve::run(config()?).await?,
         Command::Demo { listen } => demo::run(listen).await?,
         Command::DeadLetters(action) => dead_letters::run(&config()?, action).await?,

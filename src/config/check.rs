@@ -1,5 +1,7 @@
 //! What the settings must satisfy beyond their types.
 
+use std::sync::Arc;
+
 use super::error::Error;
 use super::sections::{Auth, Http, Kafka, Postgres};
 use crate::catalog::{self, Catalog};
@@ -134,11 +136,16 @@ pub(super) fn check_kafka(written: Kafka) -> Result<Option<kafka::Settings>, Err
     // An unset variable in a template would otherwise give a pod that is ready and has no carts.
     let fault = "it is empty; leave it out to run without Kafka";
     ensure(!brokers.trim().is_empty(), "kafka.brokers", fault)?;
-    Ok(Some(kafka::Settings {
+    let mut settings = kafka::Settings {
         brokers,
         topic: written.topic,
         group_prefix: written.group_prefix,
         start: written.start,
         properties: written.properties,
-    }))
+        token_command: written.token_command,
+        tokens: None,
+    };
+    let tokens = kafka::Tokens::of(&settings).map_err(|(setting, fault)| Error::new(&setting, fault))?;
+    settings.tokens = tokens.map(Arc::new);
+    Ok(Some(settings))
 }

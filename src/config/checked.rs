@@ -35,10 +35,15 @@ pub struct Config {
 impl Config {
     /// Reads the file, if one is given, and the environment over it.
     pub fn load(file: Option<&Path>) -> Result<Self, Error> {
+        Self::load_with(file, [])
+    }
+
+    /// The same, with further variables over the environment.
+    pub fn load_with(file: Option<&Path>, more: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
         let text = file.map(source::read).transpose()?.unwrap_or_default();
         let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let environment = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value)));
-        Self::parse(&text, environment)
+        Self::parse(&text, environment.chain(more))
     }
 
     pub fn parse(toml: &str, environment: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
@@ -73,6 +78,17 @@ impl Config {
         })
     }
 
+    /// What only making the clients shows, such as a certificate that cannot be read. Connects to nothing.
+    pub fn check_clients(&self) -> Result<(), Error> {
+        if let Some(settings) = &self.kafka {
+            kafka::check_client(settings).map_err(|error| Error::new("kafka.properties", error))?;
+        }
+        if self.postgres.is_some() {
+            self.database(Access::Tool, Handle::current())?;
+        }
+        Ok(())
+    }
+
     pub fn rules(&self) -> &Rules {
         self.decoder.rules()
     }
@@ -94,6 +110,7 @@ impl Config {
         let purpose = Purpose {
             access,
             rules: self.rules().clone(),
+            catalog: self.catalog.fingerprint().map(u64::cast_signed),
             topic: self.topic().map(str::to_owned),
             retention: self.store.retention,
         };

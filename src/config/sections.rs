@@ -96,6 +96,7 @@ pub(super) struct Kafka {
     pub group_prefix: String,
     pub start: kafka::Start,
     pub properties: BTreeMap<String, String>,
+    pub token_command: Option<kafka::TokenCommand>,
 }
 
 impl Default for Kafka {
@@ -106,6 +107,7 @@ impl Default for Kafka {
             group_prefix: "cart-replica".to_owned(),
             start: kafka::Start::Retention,
             properties: BTreeMap::new(),
+            token_command: None,
         }
     }
 }

@@ -54,6 +54,10 @@ impl Evidence {
         *self == Self::default()
     }
 
+    pub fn has_served(&self) -> bool {
+        self.has_served
+    }
+
     pub(super) fn was_complete(&self) -> bool {
         self.was_complete
     }

@@ -13,6 +13,7 @@ use super::census::{brokers, census};
 use super::error::{Error, Result};
 use super::properties::client_config;
 use super::settings::Settings;
+use super::token::keep_signed_in;
 
 /// A pod in the group. It and its [`Share`] must be used on one thread: then a partition cannot
 /// be revoked between checking that it is assigned and taking its records.
@@ -30,8 +31,10 @@ impl Member {
         config.set("group.id", &group);
         let mut consumer: BaseConsumer<_> = config.create_with_context(Assignments::default())?;
         consumer.set_nonempty_callback(on_event);
+        let consumer = Arc::new(consumer);
+        keep_signed_in(settings, &consumer);
         Ok(Self {
-            consumer: Arc::new(consumer),
+            consumer,
             group,
             topic: settings.topic.clone(),
         })

@@ -7,6 +7,7 @@ use rdkafka::error::KafkaError;
 
 use super::inbox::Inbox;
 use super::settings::Settings;
+use super::token::is_token_property;
 
 /// Users may override these. librdkafka's own values would notice a dead pod after 45 s and a new
 /// partition after 5 minutes, and would fetch 50 MB at once, however far that inflates.
@@ -66,6 +67,7 @@ const FIXED: [(&str, &str, &str); 9] = [
 pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     let bare = name.strip_prefix("topic.").unwrap_or(name);
     match (bare, FIXED.iter().find(|(fixed, ..)| *fixed == bare)) {
+        _ if is_token_property(name) => return Ok(()),
         ("group.id", _) => return Err("two replicas must never share a group; see `kafka.group_prefix`".to_owned()),
         ("group.instance.id", _) => return Err("pods that share it would keep fencing each other".to_owned()),
         ("bootstrap.servers" | "metadata.broker.list", _) => {
@@ -89,10 +91,13 @@ pub fn check_client(settings: &Settings) -> Result<(), KafkaError> {
         .map(drop)
 }
 
-fn is_secret(name: &str) -> bool {
-    ["pass", "secret", "key", "config", "token"]
-        .iter()
-        .any(|word| name.contains(word))
+/// Whether the property's value may be one.
+pub fn is_secret(name: &str) -> bool {
+    let is_address = name.ends_with(".location") || name.ends_with(".url");
+    !is_address
+        && ["pass", "secret", "key", "config", "token"]
+            .iter()
+            .any(|word| name.contains(word))
 }
 
 pub(super) fn client_config(settings: &Settings) -> ClientConfig {
@@ -100,9 +105,13 @@ pub(super) fn client_config(settings: &Settings) -> ClientConfig {
     config
         .set("bootstrap.servers", &settings.brokers)
         .set_log_level(RDKafkaLogLevel::Warning);
+    if settings.tokens.is_some() {
+        config.set("sasl.mechanism", "OAUTHBEARER");
+    }
     let chosen = settings
         .properties
         .iter()
+        .filter(|(name, _)| !is_token_property(name))
         .map(|(name, value)| (name.as_str(), value.as_str()));
     let fixed = FIXED
         .iter()

@@ -1,8 +1,11 @@
 //! Which topic to read, and how to reach it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
+
+use super::token::{TokenCommand, Tokens};
 
 /// Where to read a topic from when Postgres has no position for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -20,4 +23,7 @@ pub struct Settings {
     pub group_prefix: String,
     pub start: Start,
     pub properties: BTreeMap<String, String>,
+    pub token_command: Option<TokenCommand>,
+    /// What the last two give, if they ask for OAUTHBEARER.
+    pub tokens: Option<Arc<Tokens>>,
 }

@@ -14,6 +14,7 @@ use super::peek::{Peek, peek};
 use super::properties::client_config;
 use super::retention::Retention;
 use super::settings::Settings;
+use super::token::keep_signed_in;
 use crate::event::Mark;
 use crate::time::Time;
 
@@ -49,8 +50,10 @@ impl TopicClient {
         config.extend(PROPERTIES.map(|(name, value)| (name.to_owned(), value.to_owned())));
         // librdkafka fetches nothing without a group. This one is never joined.
         config.set("group.id", format!("{}-prober", settings.group_prefix));
+        let client = Arc::new(config.create_with_context(Inbox::default())?);
+        keep_signed_in(settings, &client);
         Ok(Self {
-            client: Arc::new(config.create_with_context(Inbox::default())?),
+            client,
             name: settings.topic.clone(),
         })
     }

@@ -7,6 +7,7 @@ mod error;
 mod migrations;
 mod param;
 mod pool;
+mod rules;
 mod schema;
 mod settings;
 mod tls;

@@ -1,15 +1,13 @@
 //! Opens the schema: migrates it, checks its rules, and starts an epoch if the last has ended.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
 
 use super::error::{Error, Result};
 use super::settings::{Access, Purpose};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
-use super::{feed, migrations};
+use super::{feed, migrations, rules};
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
 const RESTORE_GRACE: Duration = Duration::from_secs(3);
@@ -19,8 +17,6 @@ const BETWEEN_MIGRATIONS: Duration = Duration::from_secs(5);
 
 /// What this process expects of the schema, and what it last found.
 pub(super) struct Schema {
-    /// Each rule's name and value.
-    rules: Map<String, Value>,
     purpose: Purpose,
     epoch: Mutex<Option<Epoch>>,
     /// Since when a schema that was once there has been missing.
@@ -32,7 +28,6 @@ pub(super) struct Schema {
 impl Schema {
     pub fn new(purpose: Purpose) -> Self {
         Self {
-            rules: purpose.rules.record(),
             purpose,
             epoch: Mutex::default(),
             missing_since: Mutex::default(),
@@ -66,7 +61,7 @@ impl Schema {
         }
         *self.missing_since.lock() = None;
         *self.migration_tried.lock() = None;
-        self.check_rules(&tx).await?;
+        rules::check(&mut tx, &self.purpose, self.epoch().is_none()).await?;
         let epoch = current_epoch(&tx).await?;
         tx.commit().await?;
         *self.epoch.lock() = Some(epoch);
@@ -96,42 +91,6 @@ impl Schema {
         *tried = Some(Instant::now());
         Ok(())
     }
-
-    /// The first pod records its rules, and all others must have the same.
-    async fn check_rules(&self, tx: &Tx) -> Result<()> {
-        if self.purpose.access == Access::Pod {
-            let sql = "
-                INSERT INTO replica SELECT right(gen_random_uuid()::text, 12), $1
-                WHERE NOT EXISTS (SELECT FROM replica)";
-            let rules = Value::from(self.rules.clone()).to_string();
-            tx.execute(sql, &[&rules.as_str()]).await?;
-        }
-        let row = tx.one("SELECT rules FROM replica", &[]).await?;
-        let recorded = serde_json::from_str(row.get("rules"))
-            .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
-        let differences = differences(&self.rules, &recorded);
-        if differences.is_empty() {
-            return Ok(());
-        }
-        Err(Error::Mismatch(format!(
-            "schema {} was filled under other rules: {}. To change the rules, give the new pods a new \
-             `postgres.schema`: it fills itself from the topic while the old pods keep serving. Carts that came by \
-             POST must be sent again, or carried over with `cart-replica export`.",
-            tx.schema(),
-            differences.join("; ")
-        )))
-    }
-}
-
-fn differences(ours: &Map<String, Value>, recorded: &Map<String, Value>) -> Vec<String> {
-    let show = |value: Option<&Value>| value.map_or("unset".to_owned(), Value::to_string);
-    let names: BTreeSet<&String> = ours.keys().chain(recorded.keys()).collect();
-    let difference = |name: &String| {
-        let here = ours.get(name);
-        let there = recorded.get(name);
-        (here != there).then(|| format!("`{name}` is {} here and {} there", show(here), show(there)))
-    };
-    names.into_iter().filter_map(difference).collect()
 }
 
 /// Starts a new one if the last has ended.

@@ -29,7 +29,9 @@ pub struct Purpose {
     pub access: Access,
     /// The schema must have the same.
     pub rules: Rules,
-    /// For a migration, which takes it that earlier pods had the same.
+    /// The fingerprint of where the records' schemas come from.
+    pub catalog: Option<i64>,
+    /// A migration takes it that earlier pods had the same.
     pub topic: Option<String>,
     /// Likewise.
     pub retention: Duration,

@@ -12,7 +12,7 @@ use crate::holes::{Evidence, Loss};
 /// How many pages of `carts` one step of the collector reads.
 const PAGES_IN_A_STEP: i64 = 2000;
 /// The class of the advisory lock that `enter` takes in each transaction.
-const POD_LOCK_CLASS: i32 = i32::from_be_bytes(*b"cart");
+pub(super) const POD_LOCK_CLASS: i32 = i32::from_be_bytes(*b"cart");
 
 /// Makes this transaction the only collector, or returns false if another is.
 pub async fn become_collector(tx: &Tx) -> Result<bool> {

@@ -14,4 +14,5 @@ pub use keys::{scan_group, scan_keys};
 pub use read::{Damaged, entry, scan_active};
 pub use record_keys::{Met, forget_keys, meet};
 pub use slice::{IDS_IN_A_SLICE, Slice, slice, slice_carts};
+pub(super) use write::forget_all_but_posted_deletes;
 pub use write::{News, write, write_canary};

@@ -8,7 +8,9 @@ use super::damage::{COLUMNS, write_off};
 use super::keys::join_fields;
 use super::read::open_entry;
 use super::rows::{Merge, Overwrite, upsert};
-use crate::event::{Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Removal, Rules, State, Version};
+use crate::event::{
+    Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Removal, Rules, Source, State, Version,
+};
 use crate::holes::Evidence;
 use crate::postgres::error::Result;
 use crate::postgres::feed;
@@ -142,5 +144,20 @@ pub async fn write_canary(tx: &Tx, rules: &Rules) -> Result<()> {
         ..News::default()
     };
     write(tx, rules, news).await?;
+    Ok(())
+}
+
+/// For a store that has no cart. What the topic said can be read again, and a posted delete cannot.
+pub(in crate::postgres) async fn forget_all_but_posted_deletes(tx: &mut Tx) -> Result<()> {
+    let is_posted_delete = |state: &State| state.place.source == Source::Post && state.content == Content::Deleted;
+    let mut kept: Vec<Vec<u8>> = Vec::new();
+    tx.scan("SELECT id, entry FROM carts", &[], |row| {
+        if open_entry(&row)?.is_ok_and(|entry| entry.winner().is_some_and(is_posted_delete)) {
+            kept.push(row.get("id"));
+        }
+        Result::Ok(())
+    })
+    .await?;
+    tx.execute("DELETE FROM carts WHERE id <> ALL ($1)", &[&kept]).await?;
     Ok(())
 }

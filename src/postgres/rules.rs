@@ -1,0 +1,111 @@
+//! The settings that a schema was filled under. A pod must have the same, unless there is nothing to lose yet.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use super::error::{Error, Result};
+use super::settings::{Access, Purpose};
+use super::tx::Tx;
+use super::upkeep::POD_LOCK_CLASS;
+use super::{evidence, store};
+
+/// The first pod records its settings. One that `is_starting` replaces them, if no cart has been stored.
+pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, is_starting: bool) -> Result<()> {
+    let is_pod = purpose.access == Access::Pod;
+    if is_pod {
+        record(tx, purpose).await?;
+    }
+    let sql = "SELECT rules, catalog, (SELECT name FROM topics) AS topic FROM replica";
+    let row = tx.one(sql, &[]).await?;
+    let recorded = serde_json::from_str(row.get("rules"))
+        .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
+    let differences = differences(&purpose.rules.record(), &recorded);
+    let has_other_catalog = is_pod && purpose.catalog != row.get("catalog");
+    let topics = purpose.topic.as_deref().zip(row.get::<_, Option<&str>>("topic"));
+    let has_other_topic = topics.is_some_and(|(ours, recorded)| ours != recorded);
+
+    let reads_otherwise = !differences.is_empty() || has_other_catalog || has_other_topic;
+    if reads_otherwise && is_pod && is_starting && start_again(tx).await? {
+        tracing::warn!("the schema has no cart yet, so it takes these settings, and reads the topic again");
+        return record(tx, purpose).await;
+    }
+    if !differences.is_empty() {
+        return Err(Error::Mismatch(format!(
+            "schema {} was filled under other rules: {}. To change the rules, give the new pods a new \
+             `postgres.schema`: it fills itself from the topic while the old pods keep serving. Carts that came by \
+             POST must be sent again, or carried over with `cart-replica export`.",
+            tx.schema(),
+            differences.join("; ")
+        )));
+    }
+    match purpose.catalog {
+        Some(catalog) if has_other_catalog => _ = tx.execute("UPDATE replica SET catalog = $1", &[&catalog]).await?,
+        None if has_other_catalog => {
+            return Err(Error::Mismatch(format!(
+                "schema {} is filled with `registry.url` or `events.schema`, and this pod has neither. Any pod may \
+                 decode any record, so it would refuse those in Avro or Protobuf.",
+                tx.schema()
+            )));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn record(tx: &Tx, purpose: &Purpose) -> Result<()> {
+    let sql = "
+        INSERT INTO replica (id, rules, catalog) SELECT right(gen_random_uuid()::text, 12), $1, $2
+        WHERE NOT EXISTS (SELECT FROM replica)";
+    let rules = Value::from(purpose.rules.record()).to_string();
+    tx.execute(sql, &[&rules.as_str(), &purpose.catalog]).await?;
+    Ok(())
+}
+
+fn differences(ours: &Map<String, Value>, recorded: &Map<String, Value>) -> Vec<String> {
+    let show = |value: Option<&Value>| value.map_or("unset".to_owned(), Value::to_string);
+    let names: BTreeSet<&String> = ours.keys().chain(recorded.keys()).collect();
+    let difference = |name: &String| {
+        let here = ours.get(name);
+        let there = recorded.get(name);
+        (here != there).then(|| format!("`{name}` is {} here and {} there", show(here), show(there)))
+    };
+    names.into_iter().filter_map(difference).collect()
+}
+
+/// Forgets all that came from the topic, and ends the epoch, so that the running pods check their settings again.
+/// Returns false, and does nothing, if the schema has had a cart.
+async fn start_again(tx: &mut Tx) -> Result<bool> {
+    if has_had_cart(tx).await? {
+        return Ok(false);
+    }
+    // Waits for the transactions that pods have begun, and keeps out new ones.
+    let lock = "SELECT pg_advisory_xact_lock($1, hashtext($2))";
+    tx.query(lock, &[&POD_LOCK_CLASS, &tx.schema()]).await?;
+    if has_had_cart(tx).await? {
+        return Ok(false);
+    }
+    store::forget_all_but_posted_deletes(tx).await?;
+    let tables = [
+        "replica",
+        "epoch",
+        "topics",
+        "positions",
+        "probes",
+        "tasks",
+        "feed",
+        "evidence",
+        "record_keys",
+        "keyed_carts",
+    ];
+    let deletes = tables.map(|table| format!("DELETE FROM {table};")).concat();
+    tx.script(&(deletes + "DELETE FROM dead_letters WHERE partition IS NOT NULL"))
+        .await?;
+    Ok(true)
+}
+
+/// A posted event that is still in the queue may be one.
+async fn has_had_cart(tx: &Tx) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT FROM tasks WHERE incarnation IS NULL) OR EXISTS (SELECT FROM carts WHERE active_at IS NOT NULL)";
+    Ok(evidence::read(tx).await?.has_served() || tx.one(sql, &[]).await?.get(0))
+}
