@@ -47,8 +47,8 @@ impl<'a> Tally<'a> {
         if self.is_from_kafka {
             self.count_readable(stamp);
         }
-        // An ignored record neither starts nor ends a run of refusals.
-        if self.is_from_kafka && !reading.is_ignored() {
+        // Null values and ignored records do not show that states can be read, so they end no run of refusals.
+        if self.is_from_kafka && reading.events.iter().any(|event| event.state().is_some()) {
             self.evidence.refusals.add(stamp, true);
         }
         let is_filtered = |event: &Event| event.state().is_some_and(|state| state.content == Content::Filtered);
