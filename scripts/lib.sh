@@ -67,6 +67,16 @@ jars() {
   echo "$folder"
 }
 
+# Prints the path of the schema registry's jar, fetching and unpacking it if need be.
+registry_jar() {
+  local folder
+  folder=$(jars registry)
+  if [[ ! -f $folder/unpacked ]]; then
+    tar -xzf "$folder"/*.tar.gz -C "$folder" && touch "$folder/unpacked"
+  fi
+  echo "$folder"/*-runner.jar
+}
+
 # Installs scripts/requirements.txt into target/venv.
 python_tools() {
   local venv=$root/target/venv
@@ -82,6 +92,7 @@ prepare_tests() {
   need_compilers
   need postgresql pgbouncer openssl faketime jdk maven prometheus chromium chromium-driver
   jars kafka >/dev/null
+  registry_jar >/dev/null
   python_tools
   # These brokers are short-lived and lightly used, so the optimising compiler would only cost time.
   export KAFKA_OPTS=${KAFKA_OPTS:--XX:TieredStopAtLevel=1}

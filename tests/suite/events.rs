@@ -2,11 +2,10 @@
 
 use cart_replica::time::Time;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use crate::harness::{assert_mentions, cart, message, parse_time, seconds, with};
+use crate::harness::{assert_mentions, cart, check, member, message, parse_time, seconds, with};
 use crate::support::kafka::Message;
-use crate::support::pod::{Finished, Replica};
+use crate::support::pod::Replica;
 
 /// Fixed dates stay in the window.
 const SETTINGS: &str = "cache.window = '90years'\nstore.retention = '90years'\n";
@@ -33,18 +32,6 @@ fn changed(name: &str, value: Option<&str>) -> String {
 
 fn set(name: &str, value: &str) -> String {
     changed(name, Some(value))
-}
-
-fn check(replica: &Replica, input: &[u8]) -> (i32, Vec<String>) {
-    let Finished { code, stdout, .. } = Finished::of(&mut replica.command(&["check", "-"]), input);
-    (code, stdout.lines().map(str::to_owned).collect())
-}
-
-/// One member of a JSON object, untouched.
-fn member(object: &str, name: &str) -> String {
-    serde_json::from_str::<std::collections::BTreeMap<String, &RawValue>>(object).unwrap()[name]
-        .get()
-        .to_owned()
 }
 
 struct Accepted {
@@ -399,77 +386,6 @@ fn kafka_s_own_framing_and_null_values_are_understood() {
         .collect();
     assert_eq!(causes.len(), 3);
     assert_mentions(&causes.join("\n"), &["Avro or Protobuf", "is empty", "has no key"]);
-}
-
-#[test]
-fn files_are_read_as_people_save_them() {
-    let replica = Replica::without_kafka("");
-    let pod = replica.pod();
-    for form in 0..8 {
-        let [a, b] = ["a", "b"].map(|id| with(cart(id, form, "w1"), r#""items":[{"note":"}\n{\""},{}]"#));
-        let pretty = |json: &str| serde_json::to_string_pretty(&serde_json::from_str::<Value>(json).unwrap()).unwrap();
-        let file = [
-            format!("{a}\n{b}"),
-            format!("\u{feff}{a}\r\n\r\n  \r\n{b}\r\n"),
-            format!("[{a},{b}]"),
-            format!("\u{feff}{}\r\n", pretty(&format!("[{a},{b}]")).replace('\n', "\r\n")),
-            format!("{}\n{}\n", pretty(&a), pretty(&b)),
-            format!("{}\n{}", pretty(&a), pretty(&b))
-                .lines()
-                .map(str::trim)
-                .collect::<Vec<_>>()
-                .join("\n"),
-            format!("\u{feff}{a}\n\u{feff}{b}\n"),
-            format!("{a}{b}"),
-        ][form as usize]
-            .clone();
-        let (code, lines) = check(&replica, file.as_bytes());
-        assert_eq!(
-            (code, Vec::from_iter(lines.iter().map(|line| member(line, "kept")))),
-            (0, vec![a.clone(), b.clone()]),
-            "{file}"
-        );
-        assert_eq!(pod.try_post(file).json()["accepted"], 2);
-        assert_mentions(
-            &pod.fresh("/get/by-warehouse?warehouse_id=w1").text(),
-            &[&format!("[{a},{b}]")],
-        );
-    }
-}
-
-#[test]
-fn a_broken_event_is_found_by_its_number_and_none_of_its_request_is_queued() {
-    let replica = Replica::without_kafka("");
-    let (pod, good) = (replica.pod(), cart("c1", 1, "w1"));
-    let files = [
-        (format!("{good}\n{}\n{good}\n{{}}\n", &good[..20]), vec![2, 4]),
-        (format!("{good}\n{}\n{good}\nnull", &good[..good.len() - 1]), vec![2, 4]),
-        (format!("[{good}, 7, {good}, [{good}]]"), vec![2, 4]),
-        (format!("[{good},{good}"), vec![3]),
-        (format!("[{good} {good}]"), vec![2]),
-        (format!("[{good},]"), vec![2]),
-    ];
-    for (file, refused) in files {
-        let errors = pod.try_post(file.clone()).having(422).unwrap().json()["errors"].clone();
-        assert_eq!(
-            Vec::from_iter(
-                errors
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .map(|error| error["event"].as_i64().unwrap())
-            ),
-            refused,
-            "{file}"
-        );
-        let (code, lines) = check(&replica, file.as_bytes());
-        let checked = lines
-            .iter()
-            .filter(|line| line.contains("\"cause\""))
-            .map(|line| member(line, "event").parse::<i64>().unwrap());
-        assert_eq!((code, checked.collect()), (1, refused));
-    }
-    assert!(pod.carts_in("w1").is_empty());
 }
 
 #[test]

@@ -3,47 +3,14 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
+use crate::harness::secrets::{assert_cannot_connect, certificates};
 use crate::harness::{cart, message};
 use crate::support::kafka::{Broker, Topic};
 use crate::support::pod::{Finished, Replica};
+use crate::support::port;
 use crate::support::postgres::{self, Sql};
-use crate::support::{eventually, port};
 
 const PASSWORD: &str = "s3cr:et/w@rd";
-
-/// `ca.pem` signs `server.pem`, which is for `localhost` only. `other.pem` signs nothing.
-fn certificates() -> TempDir {
-    let folder = TempDir::new().unwrap();
-    let script = "set -e; key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-        openssl req -x509 $key -subj /CN=ca -keyout ca.key -out ca.pem
-        openssl req -x509 $key -subj /CN=other -keyout other.key -out other.pem
-        openssl req -x509 $key -subj /CN=localhost -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE \
-            -CA ca.pem -CAkey ca.key -keyout server.key -out server.pem
-        cat server.key server.pem > keystore.pem";
-    Finished::of(Command::new("sh").args(["-c", script]).current_dir(&folder), b"").success();
-    folder
-}
-
-/// The pod keeps trying, says why it fails, and shows no password.
-#[track_caller]
-fn assert_cannot_connect(replica: &Replica, cause: &str) {
-    let pod = replica.launch();
-    eventually(|| {
-        Some(pod.process.output())
-            .filter(|log| !log.contains(cause))
-            .map_or(Ok(()), Err)
-    });
-    assert_eq!(pod.get("/readyz").status, 503);
-    let shown = [
-        pod.process.output(),
-        pod.get("/status.json").text(),
-        pod.get("/readyz").text(),
-    ]
-    .concat();
-    assert!(!shown.contains("s3cr"), "{shown}");
-}
 
 #[test]
 fn postgres_urls_mean_what_they_mean_in_libpq_for_a_role_that_owns_only_its_schema() {

@@ -7,6 +7,7 @@ pub mod pod;
 pub mod postgres;
 pub mod process;
 pub mod proxy;
+pub mod registry;
 pub mod request;
 
 use std::fmt::Debug;

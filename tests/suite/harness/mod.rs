@@ -4,7 +4,10 @@ pub mod browser;
 mod kafka_faults;
 pub mod load;
 pub mod rig;
+pub mod secrets;
+pub mod serializers;
 pub mod sse;
+pub mod stub;
 
 use std::io::Write;
 use std::net::TcpStream;
@@ -18,7 +21,7 @@ use tokio::runtime::Handle;
 pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
 use crate::support::block_on;
 use crate::support::kafka::Message;
-use crate::support::pod::{Client, Replica, Reply};
+use crate::support::pod::{Client, Finished, Replica, Reply};
 
 pub fn message(id: &str, version: i64, warehouse: &str) -> Message {
     Message::new(id, cart(id, version, warehouse))
@@ -78,4 +81,17 @@ pub fn hole(pod: &Client, path: &str, cause: &str) -> String {
     assert_eq!(reply.header("replica-incomplete"), cause, "{}", reply.text());
     assert_eq!(reply.json()["type"], "incomplete");
     reply.json()["detail"].as_str().unwrap().to_owned()
+}
+
+/// The exit code and the lines of `check`, for these events.
+pub fn check(replica: &Replica, input: &[u8]) -> (i32, Vec<String>) {
+    let Finished { code, stdout, .. } = Finished::of(&mut replica.command(&["check", "-"]), input);
+    (code, stdout.lines().map(str::to_owned).collect())
+}
+
+/// One member of a JSON object, untouched.
+pub fn member(object: &str, name: &str) -> String {
+    serde_json::from_str::<std::collections::BTreeMap<String, &serde_json::value::RawValue>>(object).unwrap()[name]
+        .get()
+        .to_owned()
 }
