@@ -8,6 +8,7 @@ mod backlog;
 mod bare;
 mod client;
 mod figures;
+mod formats;
 mod live;
 mod machine;
 mod old_design;
@@ -26,6 +27,7 @@ use stage::{Plan, Stage};
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Backlog,
+    Formats,
     Rivals,
     Reads,
     Live,
@@ -92,6 +94,9 @@ fn main() {
         backlog::one_pod(&stage, &shop, "", figures);
         backlog::bare_upsert(&stage, &shop, figures);
         backlog::four_pods(&stage, &shop, figures);
+    }
+    if wanted(Part::Formats) {
+        formats::measure(&stage, &shop, figures);
     }
     if wanted(Part::Rivals) {
         backlog::streams(&stage, &shop, figures);

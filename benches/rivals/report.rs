@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::path::Path;
 
 use crate::figures::{Figures, short};
+use crate::formats::{IN_AVRO, IN_PROTOBUF, PLAIN, TRANSFORMED};
 use crate::machine;
 use crate::release::BUILDS;
 use crate::stage::Plan;
@@ -30,6 +31,9 @@ fn rows(figures: &Figures) -> Vec<Row> {
         ("Reads while 2,000 events a second arrive, against none", ratio("Reads over all warehouses, 2,000 events a second", "Reads over all warehouses, no events"), "×", 0.6, 0.85),
         ("Postgres CPU an event, against the bare upsert", ratio("Postgres CPU an event", "Postgres CPU an event, bare upsert"), "×", 2.0, 1.2),
         ("Time until 4 pods serve a backlog, against Kafka Streams", ratio("Backlog, 4 pods", "Backlog, 4 Kafka Streams instances"), "×", 1.0, 0.5),
+        ("Events a second in Avro, against plain JSON", ratio(PLAIN, IN_AVRO), "×", 0.5, 0.9),
+        ("The same in Protobuf", ratio(PLAIN, IN_PROTOBUF), "×", 0.5, 0.9),
+        ("The same through a simple transform", ratio(PLAIN, TRANSFORMED), "×", 0.5, 0.9),
         ("A new pod is ready, against Kafka Streams", ratio("New Kafka Streams instance to ready", "New pod to ready"), "× sooner", 5.0, 20.0),
         ("Memory for carts, against their kept bytes", ratio("Memory for a cart", "Kept bytes of a cart"), "×", 1.75, 1.0),
         ("A pod's whole memory, against Kafka Streams", ratio("Whole memory, cart-replica", "Whole memory, Kafka Streams"), "×", 0.333, 0.125),

@@ -9,12 +9,12 @@ use tempfile::TempDir;
 
 use crate::figures::Figures;
 use crate::machine::cpu_seconds;
-use crate::support::kafka::{Broker, Topic};
+use crate::support::kafka::{Broker, Message, Topic};
 use crate::support::pod::{Client, Replica};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::Process;
 use crate::support::{ROOT, port};
-use crate::workload::{SETTINGS, Workload};
+use crate::workload::{Cart, SETTINGS, Workload};
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -81,9 +81,15 @@ impl Stage {
 
     pub fn shop_of(&self, carts: usize, warehouses: usize) -> Shop {
         let workload = Workload::new(carts, warehouses);
+        let topic = self.topic_of(&workload, Cart::message);
+        Shop { workload, topic }
+    }
+
+    /// With the workload's backlog in it.
+    pub fn topic_of(&self, workload: &Workload, message: impl Fn(&Cart) -> Message) -> Arc<Topic> {
         let topic = Arc::new(Topic::new(&self.broker.address(), 6));
         let (producer, mut bytes) = (topic.producer(&[("compression.type", "lz4"), ("linger.ms", "50")]), 0);
-        let mut messages = workload.backlog().map(|(_, cart)| cart.message()).peekable();
+        let mut messages = workload.backlog().map(|(_, cart)| message(&cart)).peekable();
         while messages.peek().is_some() {
             let some = messages
                 .by_ref()
@@ -97,7 +103,7 @@ impl Stage {
             "Published {events} events of {} B, {kept} B of them kept",
             bytes / events
         );
-        Shop { workload, topic }
+        topic
     }
 
     pub fn replica(&self, shop: &Shop) -> Replica {
