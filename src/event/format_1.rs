@@ -115,8 +115,7 @@ fn read_state(old: State) -> Result<state::State, BlobError> {
     };
     let time = match &content {
         state::Content::Cart { cart, .. } => cart.updated_at,
-        // A removal had no time, and held against every lower version.
-        _ => Time::MAX,
+        _ => state::State::UNKNOWN_TIME,
     };
     Ok(state::State {
         version: old.version,

@@ -142,6 +142,14 @@ impl<'a> Object<'a> {
         parse(text)
     }
 
+    /// About the length of its JSON.
+    pub fn bytes(&self) -> usize {
+        self.0
+            .iter()
+            .map(|member| member.label.0.len() + member.value.0.len())
+            .sum()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }

@@ -22,9 +22,9 @@ impl KeyHash {
 /// Which of a cart's states a null value is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Target {
-    /// All: a deleted row has named the cart.
+    /// All: a deleted row that has no key has named the cart.
     Cart,
-    /// Those that have no foreign key: the null value's key names the cart.
+    /// Those that have no foreign key: the null value's key or its row names the cart.
     OwnKey,
     /// Those that came under this key, which does not name the cart.
     ForeignKey(KeyHash),

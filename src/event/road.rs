@@ -128,17 +128,28 @@ impl<'a> Road<'a> {
             refuse!("the event starts with a schema id, which is understood only on Kafka");
         }
         let mut count = 0;
+        let mut bytes = 0;
         let mut counted = |found: Found| {
             count += 1;
             if count > MAX_STATES_IN_A_RECORD {
                 refuse!("the record gives more than the limit of {MAX_STATES_IN_A_RECORD} states");
+            }
+            // Decimals grow as they become numbers.
+            bytes += match &found {
+                Found::State(Row { object, .. }) | Found::Null(Some(object)) => object.bytes(),
+                Found::Null(None) | Found::NullFromTransform => 0,
+            };
+            if bytes > 2 * MAX_EVENT_BYTES {
+                refuse!(
+                    "the record's states are larger than the limit of {} MiB",
+                    MAX_EVENT_BYTES >> 20
+                );
             }
             each(found)
         };
         let opener = Opener {
             rules: &self.decoder.rules,
             keep: &self.decoder.keep,
-            zone: self.decoder.zone.as_ref(),
             is_from_kafka: self.source != Source::Post,
             is_transformed: self.transform().is_some(),
         };
@@ -240,7 +251,15 @@ impl<'a> Road<'a> {
         };
         if let Some(id) = deleted_row.and_then(|row| self.id_in_deleted_row(&row)) {
             reading.events.retain(|event| event.id != id);
-            reading.events.push(Event::null(id, null(Target::Cart)));
+            // The same cart may have come under another key, as another row.
+            let targets = match self.key_hash() {
+                None => vec![Target::Cart],
+                Some(_) if self.id_in_key() == Some(&id) => vec![Target::OwnKey],
+                Some(key) => vec![Target::OwnKey, Target::ForeignKey(key)],
+            };
+            reading
+                .events
+                .extend(targets.into_iter().map(|target| Event::null(id.clone(), null(target))));
             return Ok(());
         }
         let Some(key) = self.key_hash() else {

@@ -46,7 +46,7 @@ impl<'a> Row<'a> {
         };
         let time = match &content {
             Content::Cart { cart, .. } => cart.updated_at,
-            _ => self.updated_at().unwrap_or(self.record.time.unwrap_or(self.arrived)),
+            _ => self.updated_at().unwrap_or(self.sent()),
         };
         let state = State {
             version,
@@ -103,7 +103,15 @@ impl<'a> Row<'a> {
 
     fn updated_at(&self) -> Result<Time, Refusal> {
         let field = &self.decoder.rules.updated_at;
-        times::time(field, self.required(field)?, self.decoder.zone.as_ref(), self.arrived)
+        let value = self.required(field)?;
+        if let Some(zone) = &self.decoder.zone {
+            envelope::refuse_wall_clock(field, value, self.origin, self.sent(), zone)?;
+        }
+        times::time(field, value, self.decoder.zone.as_ref(), self.arrived)
+    }
+
+    fn sent(&self) -> Time {
+        self.record.time.unwrap_or(self.arrived)
     }
 
     fn version(&self) -> Result<Version, Refusal> {

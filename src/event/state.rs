@@ -38,6 +38,9 @@ pub struct State {
 }
 
 impl State {
+    /// That of a removal in format 1. It was no later than the null value that followed it.
+    pub(super) const UNKNOWN_TIME: Time = Time::MAX;
+
     /// One that came from nowhere, and is before all others of its version.
     pub fn made_up(version: Version, content: Content) -> Self {
         Self {

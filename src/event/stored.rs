@@ -41,7 +41,7 @@ impl Blob for Changes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::{Header, Record, Source};
+    use crate::event::{Fact, Header, Place, Record, Source, State};
     use crate::model::{cart_at, decoder, deleted, with};
     use crate::time::Time;
 
@@ -98,6 +98,31 @@ mod tests {
             let earlier = Record::posted(4, with(cart_at("c1", 8, "w1", TIME), r#""status":"active""#));
             opened.apply(&decoder.decode(KAFKA, &earlier, TIME).unwrap().events[0].fact);
             assert!(opened.winner().is_none_or(|winner| winner.version.0 == 7));
+        }
+    }
+
+    #[test]
+    fn a_removal_in_format_1_holds_after_a_null_value_against_older_states_only() {
+        let null = Record {
+            time: Some(TIME),
+            offset: 10,
+            ..null()
+        };
+        let later = TIME + crate::model::seconds(1);
+        for (time, is_served) in [(TIME, false), (later, true)] {
+            let removal = Entry::from_blob(&format_1("deleted")).unwrap().states()[0].clone();
+            let mut entry = Entry::default();
+            entry.apply(&Fact::State(State {
+                place: Place {
+                    source: KAFKA,
+                    offset: 9,
+                },
+                ..removal
+            }));
+            for record in [null.clone(), Record::posted(11, cart_at("c1", 0, "w1", time))] {
+                entry.apply(&decoder("").decode(KAFKA, &record, later).unwrap().events[0].fact);
+            }
+            assert_eq!(entry.served().is_ok(), is_served);
         }
     }
 

@@ -59,13 +59,19 @@ pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Re
 
 /// Whether a column such as `deleted_at` says that it has happened. `None` if it holds no time, or a future one.
 pub fn has_happened(value: Raw, now: Time) -> Option<bool> {
-    /// What MySQL, Go and others write for "no time".
-    const UNSET: [&str; 3] = ["0000-00-00", "0001-01-01", "1970-01-01"];
     /// No zone is further ahead of UTC.
     const MAX_OFFSET: std::time::Duration = std::time::Duration::from_secs(14 * 3600);
 
     let text = value.scalar().unwrap_or_default();
-    if UNSET.iter().any(|unset| text.starts_with(unset)) {
+    // MySQL, Go, SQL Server and others write such dates as 0000-00-00, 1753-01-01 and 1970-01-01 for "no time".
+    let year = text
+        .split_once('-')
+        .map(|(year, _)| year)
+        .filter(|year| year.len() == 4);
+    if year
+        .and_then(|year| year.parse::<u16>().ok())
+        .is_some_and(|year| year < 2000)
+    {
         return Some(false);
     }
     let whole_day = || Some(Written::WallClock(text.parse::<civil::Date>().ok()?.into()));
@@ -73,7 +79,7 @@ pub fn has_happened(value: Raw, now: Time) -> Option<bool> {
         Written::Instant(time) => time,
         Written::WallClock(local) => time_of(TimeZone::UTC.to_timestamp(local).ok()?)? - MAX_OFFSET,
     };
-    (earliest <= now + MAX_AHEAD).then_some(true)
+    (earliest <= now + MAX_AHEAD).then_some(earliest >= YEAR_2000)
 }
 
 /// What some JSON gives as a time, and whether it has an offset. One that has none is taken for UTC.
@@ -259,7 +265,9 @@ mod tests {
         for unset in [
             r#""0001-01-01T00:00:00Z""#,
             r#""0000-00-00 00:00:00""#,
-            r#""1970-01-01T00:00:00Z""#,
+            r#""1969-12-31T19:00:00-05:00""#,
+            r#""1753-01-01""#,
+            "[1900,1,1,0,0]",
         ] {
             assert_eq!(happened(unset), Some(false), "{unset}");
         }

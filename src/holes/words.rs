@@ -106,7 +106,7 @@ impl Hole {
         match self.cause {
             Cause::AbsentField { .. } => "a state has that field",
             Cause::NothingServed(_) => "a cart is served",
-            _ => "a record can be read",
+            _ => "a state can be read",
         }
     }
 
@@ -134,8 +134,8 @@ impl Hole {
                  to `holes.optional`"
             ),
             Cause::NothingServed(_) => {
-                "Compare `events.filter` with the topic's events, with `cart-replica check`. If all those carts \
-                 are closed, run `cart-replica holes accept`"
+                "Compare `events.filter` and `events.transform` with the topic, with `cart-replica check --sample`. \
+                 If all those carts are closed, run `cart-replica holes accept`"
                     .to_owned()
             }
         }

@@ -10,13 +10,15 @@ use super::tx::Tx;
 use super::upkeep::POD_LOCK_CLASS;
 use super::{evidence, store};
 
-/// The first pod records its settings. One that `is_starting` replaces them, if no cart has been stored.
-pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, is_starting: bool) -> Result<()> {
+/// The first pod records its settings. One that is starting replaces them, if no cart has been stored.
+///
+/// Returns the replica's id, which changes when they are replaced. `known_id` is what the last call returned.
+pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, known_id: Option<&str>) -> Result<String> {
     let is_pod = purpose.access == Access::Pod;
     if is_pod {
         record(tx, purpose).await?;
     }
-    let sql = "SELECT rules, catalog, (SELECT name FROM topics) AS topic FROM replica";
+    let sql = "SELECT id, rules, catalog, (SELECT name FROM topics) AS topic FROM replica";
     let row = tx.one(sql, &[]).await?;
     let recorded = serde_json::from_str(row.get("rules"))
         .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
@@ -26,9 +28,10 @@ pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, is_starting: bool) -> 
     let has_other_topic = topics.is_some_and(|(ours, recorded)| ours != recorded);
 
     let reads_otherwise = !differences.is_empty() || has_other_catalog || has_other_topic;
-    if reads_otherwise && is_pod && is_starting && start_again(tx).await? {
+    if reads_otherwise && is_pod && known_id.is_none() && start_again(tx).await? {
         tracing::warn!("the schema has no cart yet, so it takes these settings, and reads the topic again");
-        return record(tx, purpose).await;
+        record(tx, purpose).await?;
+        return Ok(tx.one("SELECT id FROM replica", &[]).await?.get("id"));
     }
     if !differences.is_empty() {
         return Err(Error::Mismatch(format!(
@@ -39,18 +42,20 @@ pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, is_starting: bool) -> 
             differences.join("; ")
         )));
     }
-    match purpose.catalog {
-        Some(catalog) if has_other_catalog => _ = tx.execute("UPDATE replica SET catalog = $1", &[&catalog]).await?,
-        None if has_other_catalog => {
-            return Err(Error::Mismatch(format!(
-                "schema {} is filled with `registry.url` or `events.schema`, and this pod has neither. Any pod may \
-                 decode any record, so it would refuse those in Avro or Protobuf.",
-                tx.schema()
-            )));
-        }
-        _ => {}
+    let id: String = row.get("id");
+    // Any pod may decode any record, so one that lacks the schemas would refuse its share.
+    let was_corrected = known_id.is_some_and(|known| known != id);
+    if has_other_catalog && (purpose.catalog.is_none() || was_corrected) {
+        return Err(Error::Mismatch(format!(
+            "schema {} is filled with a `registry.url` or an `events.schema` that this pod does not have",
+            tx.schema()
+        )));
     }
-    Ok(())
+    if has_other_catalog && known_id.is_none() {
+        tx.execute("UPDATE replica SET catalog = $1", &[&purpose.catalog])
+            .await?;
+    }
+    Ok(id)
 }
 
 async fn record(tx: &Tx, purpose: &Purpose) -> Result<()> {

@@ -19,6 +19,7 @@ const BETWEEN_MIGRATIONS: Duration = Duration::from_secs(5);
 pub(super) struct Schema {
     purpose: Purpose,
     epoch: Mutex<Option<Epoch>>,
+    replica_id: Mutex<Option<String>>,
     /// Since when a schema that was once there has been missing.
     missing_since: Mutex<Option<Instant>>,
     /// When a migration began that has not succeeded.
@@ -30,6 +31,7 @@ impl Schema {
         Self {
             purpose,
             epoch: Mutex::default(),
+            replica_id: Mutex::default(),
             missing_since: Mutex::default(),
             migration_tried: Mutex::default(),
         }
@@ -61,10 +63,12 @@ impl Schema {
         }
         *self.missing_since.lock() = None;
         *self.migration_tried.lock() = None;
-        rules::check(&mut tx, &self.purpose, self.epoch().is_none()).await?;
+        let known_id = self.replica_id.lock().clone();
+        let replica_id = rules::check(&mut tx, &self.purpose, known_id.as_deref()).await?;
         let epoch = current_epoch(&tx).await?;
         tx.commit().await?;
         *self.epoch.lock() = Some(epoch);
+        *self.replica_id.lock() = Some(replica_id);
         Ok(())
     }
 

@@ -195,19 +195,17 @@ fn a_schema_with_no_cart_takes_new_rules_a_registry_or_a_topic_and_reads_again()
     let mut earlier = replica.set("KAFKA__TOPIC", &empty.name).pod();
 
     replica.set("KAFKA__TOPIC", &topic);
-    for settings in ["holes.max_refused = '1%'", rules] {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("wrong.avsc"), r#""int""#).unwrap();
+    let wrong_file = rules.replace(
+        "{ id",
+        &format!("{{ schema = '{}/wrong.avsc', id", folder.path().display()),
+    );
+    for settings in ["indexes.store = 'storeId'", rules, &wrong_file] {
         let pod = replica.configure(settings).launch();
         assert_eq!(earlier.process.wait().code(), Some(2));
         crate::support::until_eq(|| replica.dead_letters().len(), 24);
-        hole(
-            &pod,
-            if settings == rules {
-                "/count/by-store"
-            } else {
-                "/count/by-warehouse"
-            },
-            "refused",
-        );
+        hole(&pod, "/count/by-store", "refused");
         earlier = pod;
     }
 

@@ -33,12 +33,12 @@ const ENVELOPES: [Envelope; 5] = [
     Envelope::recipe(
         "Canal's change events",
         &["isDdl", "type"],
-        r#"(.type == "DELETE") as $gone | .data[]? | .deleted = $gone"#,
+        r#".type as $type | .data[]? | if $type == "DELETE" then .deleted = true end"#,
     ),
     Envelope::recipe(
         "Maxwell's change events",
         &["database", "table", "type", "data"],
-        r#"(.type == "delete") as $gone | .data | select(length > 0) | .deleted = $gone"#,
+        r#"if .type == "delete" then null else .data | select(length > 0) end"#,
     ),
     Envelope::recipe(
         "CockroachDB's change events",

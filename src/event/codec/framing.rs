@@ -93,9 +93,9 @@ impl<'a> Framed<'a> {
             });
         }
         let (id, body) = SchemaId::at_start_of(bytes)?;
-        // A key that is a small number in eight bytes starts so, and no registry gives out that id.
-        let is_number = side == Side::Key && id == SchemaId::Number(0);
-        (!is_number).then_some(Self {
+        // A key that is a number or a UUID may start so, and no registry gives out these ids.
+        let is_just_bytes = side == Side::Key && matches!(id, SchemaId::Number(..=0));
+        (!is_just_bytes).then_some(Self {
             id,
             rest_of_header: None,
             body,

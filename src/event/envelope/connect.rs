@@ -35,29 +35,65 @@ enum Kind {
     Json,
     /// A time with no zone, counted as if it were UTC, in units of this many nanoseconds.
     WallClock(i128),
+    /// In milliseconds. From Debezium it has no zone either, and from other connectors it is an instant.
+    Timestamp,
 }
+
+const NANOS_IN_A_MILLISECOND: i128 = 1_000_000;
+
+/// What says nothing of a value.
+static PLAIN: Types = Types {
+    field: None,
+    name: None,
+    fields: Vec::new(),
+    items: None,
+    parameters: Parameters { scale: None },
+};
 
 impl Types {
     pub(super) fn in_wrapper(wrapper: &Object) -> Result<Option<Self>, Refusal> {
+        /// That of a table with a thousand columns is a quarter as long.
+        const MAX_BYTES: usize = 1 << 20;
         let text = wrapper.get("schema").map_or("null", |schema| schema.0);
-        serde_json::from_str(text).map_err(|_| Refusal("`schema` is not a Kafka Connect schema".to_owned()))
+        if text.len() > MAX_BYTES {
+            refuse!("`schema` is larger than the limit of {} MiB", MAX_BYTES >> 20);
+        }
+        match serde_json::from_str::<Option<Self>>(text) {
+            Ok(types) => Ok(types.map(Self::pruned)),
+            Err(_) => refuse!("`schema` is not a Kafka Connect schema"),
+        }
     }
 
-    pub(super) fn field(&self, name: &str) -> Option<&Self> {
-        self.fields.iter().find(|types| types.field.as_deref() == Some(name))
+    /// Without the parts that say nothing, and with its fields in order. The other methods count on that.
+    pub fn pruned(self) -> Self {
+        let fields = self.fields.into_iter().map(Self::pruned);
+        let mut fields: Vec<Self> = fields.filter(|field| !field.is_plain()).collect();
+        fields.sort_by(|a, b| a.field.cmp(&b.field));
+        let items = self.items.map(|items| items.pruned()).filter(|items| !items.is_plain());
+        Self {
+            fields,
+            items: items.map(Box::new),
+            ..self
+        }
     }
 
-    pub(super) fn items(&self) -> Option<&Self> {
-        self.items.as_deref()
+    pub(super) fn field(&self, name: &str) -> &Self {
+        let place = self
+            .fields
+            .binary_search_by(|types| types.field.as_deref().cmp(&Some(name)));
+        place.map_or(&PLAIN, |place| &self.fields[place])
+    }
+
+    pub(super) fn items(&self) -> &Self {
+        self.items.as_deref().unwrap_or(&PLAIN)
     }
 
     fn kind(&self) -> Option<Kind> {
         match self.name.as_deref()? {
             "org.apache.kafka.connect.data.Decimal" | "io.debezium.data.VariableScaleDecimal" => Some(Kind::Decimal),
             "io.debezium.data.Json" => Some(Kind::Json),
-            "io.debezium.time.Timestamp" | "org.apache.kafka.connect.data.Timestamp" => {
-                Some(Kind::WallClock(1_000_000))
-            }
+            "org.apache.kafka.connect.data.Timestamp" => Some(Kind::Timestamp),
+            "io.debezium.time.Timestamp" => Some(Kind::WallClock(NANOS_IN_A_MILLISECOND)),
             "io.debezium.time.MicroTimestamp" => Some(Kind::WallClock(1_000)),
             "io.debezium.time.NanoTimestamp" => Some(Kind::WallClock(1)),
             _ => None,
@@ -65,8 +101,8 @@ impl Types {
     }
 
     /// Whether every value of these types is right as it stands.
-    pub fn is_plain(&self) -> bool {
-        self.kind().is_none() && self.fields.iter().chain(self.items()).all(Self::is_plain)
+    pub(super) fn is_plain(&self) -> bool {
+        self.kind().is_none() && self.fields.is_empty() && self.items.is_none()
     }
 }
 
@@ -94,7 +130,9 @@ pub(super) enum Treatment {
     Untouched,
     Typed,
     /// Typed, and a time with no zone becomes text with no offset, to which `events.timezone` applies.
-    WallClockAsText,
+    WallClockAsText {
+        is_from_log: bool,
+    },
 }
 
 /// The row with its decimals as numbers, and its JSON columns as JSON.
@@ -114,14 +152,9 @@ fn write_members(
     treatment: &dyn Fn(&str) -> Treatment,
     out: &mut String,
 ) -> Result<(), Refusal> {
-    /// A table has far fewer columns, and looking up each of very many would take quadratic time.
-    const MAX_COLUMNS: usize = 4096;
-    if types.is_some_and(|types| types.fields.len() > MAX_COLUMNS) {
-        refuse!("`schema` has a struct of more than {MAX_COLUMNS} fields");
-    }
     let mut members = List::open(out, '{');
     for member in &object.0 {
-        let types = types.and_then(|types| types.field(&member.name));
+        let types = types.map(|types| types.field(&member.name));
         let out = members.member(member.label);
         write(&member.name, member.value, types, treatment(&member.name), out)?;
     }
@@ -154,15 +187,15 @@ fn write(
                 .map_err(|_| unreadable("JSON"))?
                 .write(out);
         }
-        (Some(Kind::WallClock(unit)), _) if treatment == Treatment::WallClockAsText => match wall_clock(value, unit) {
+        (Some(kind @ (Kind::WallClock(_) | Kind::Timestamp)), _) => match wall_clock(value, &kind, treatment) {
             Some(text) => out.push_str(&text),
-            // Such as the number that stands for `infinity`.
             None => value.write(out),
         },
         (_, None) => match variable_scale_decimal(value) {
             Some(number) => out.push_str(&number),
             None => value.write(out),
         },
+        (_, Some(types)) if types.is_plain() => value.write(out),
         (_, Some(types)) => write_nested(column, value, types, treatment, out)?,
     }
     if out.len() > 2 * MAX_EVENT_BYTES {
@@ -184,7 +217,7 @@ fn write_nested(
     if let Some(array) = value.array() {
         let mut elements = List::open(out, '[');
         for element in array {
-            write(column, element, types.items(), treatment, elements.element())?;
+            write(column, element, Some(types.items()), treatment, elements.element())?;
         }
         elements.close(']');
     } else if let Some(object) = value.object() {
@@ -211,7 +244,13 @@ fn decimal(base64: Raw, scale: &str) -> Option<String> {
     scaled(&BASE64_STANDARD.decode(&*text).ok()?, scale.parse().ok()?)
 }
 
-fn wall_clock(value: Raw, unit: i128) -> Option<String> {
+/// `None` if it stays a number, as the one that stands for `infinity` does.
+fn wall_clock(value: Raw, kind: &Kind, treatment: Treatment) -> Option<String> {
+    let unit = match (kind, treatment) {
+        (&Kind::WallClock(unit), Treatment::WallClockAsText { .. }) => unit,
+        (Kind::Timestamp, Treatment::WallClockAsText { is_from_log: true }) => NANOS_IN_A_MILLISECOND,
+        _ => return None,
+    };
     let units: i64 = value.0.parse().ok()?;
     let as_if_utc = timestamp(i128::from(units) * unit)?;
     Some(format!(r#""{}""#, TimeZone::UTC.to_datetime(as_if_utc)))

@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::Origin;
 use crate::event::json::{Member, Object, Raw};
 use crate::event::refusal::{Refusal, refuse};
 use crate::event::rules::Field;
@@ -83,22 +84,33 @@ pub fn refuse_base64(field: &Field, value: Raw) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Without a schema, a number is read as UTC. Refuses one that is plainly the wall clock of another zone.
-pub(super) fn refuse_wall_clock(change: &Object, row: &Object, field: &Field, zone: &TimeZone) -> Result<(), Refusal> {
+/// Without a schema, a number is read as UTC. Refuses one that is plainly the wall clock of another zone, as the
+/// time of its commit shows, or failing that the time when it was `sent`.
+pub fn refuse_wall_clock(
+    field: &Field,
+    value: Raw,
+    origin: Origin,
+    sent: Time,
+    zone: &TimeZone,
+) -> Result<(), Refusal> {
     let is_wall_clock = || {
-        let commit = times::of_number(change.get("source")?.object()?.get("ts_ms")?)?;
-        let written = times::of_number(row.find(field).ok()??)?;
+        let written = times::of_number(value)?;
+        let commit = origin
+            .source
+            .and_then(|source| times::of_number(source.object()?.get("ts_ms")?))
+            .unwrap_or(sent);
         let offset = zone
             .to_offset(Timestamp::from_nanosecond(commit.0.into()).ok()?)
             .seconds();
         let in_zone = Time(written.0.saturating_sub(i64::from(offset) * 1_000_000_000));
         Some(offset != 0 && Duration::from_nanos(in_zone.0.abs_diff(commit.0)) < NEAR_COMMIT)
     };
-    if is_wall_clock() == Some(true) {
+    let is_in_doubt = origin.is_from_log && !origin.is_typed && !origin.is_snapshot;
+    if is_in_doubt && is_wall_clock() == Some(true) {
         refuse!(
             "`{field}` seems to be a time with no zone, and the event has no schema to say so: \
-             set the converter's `schemas.enable=true`, so that `events.timezone` applies, or convert it \
-             with `events.transform`"
+             set the converter's `schemas.enable=true`, so that `events.timezone` applies, or have `events.transform` \
+             make it text with no offset"
         );
     }
     Ok(())

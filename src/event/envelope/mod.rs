@@ -5,9 +5,7 @@ mod debezium;
 mod mongodb;
 
 pub use connect::{Types, key_in_wrapper};
-pub use debezium::{is_change, is_filler, refuse_base64, refuse_placeholder};
-
-use jiff::tz::TimeZone;
+pub use debezium::{is_change, is_filler, refuse_base64, refuse_placeholder, refuse_wall_clock};
 
 use self::connect::Treatment;
 use super::json::{Object, Raw};
@@ -25,6 +23,8 @@ pub struct Origin<'a> {
     pub is_from_log: bool,
     /// A schema said how to read its columns.
     pub is_typed: bool,
+    /// It is from a snapshot of the table, and may be of any age.
+    pub is_snapshot: bool,
     /// The `source` of a change event.
     pub source: Option<Raw<'a>>,
 }
@@ -45,7 +45,6 @@ type Each<'e> = &'e mut dyn FnMut(Part) -> Result<(), Refusal>;
 pub struct Opener<'a> {
     pub rules: &'a Rules,
     pub keep: &'a Keep,
-    pub zone: Option<&'a TimeZone>,
     /// A POST has no flattened rows, and its body's arrays are already split.
     pub is_from_kafka: bool,
     /// A transform comes next, and may read anything.
@@ -80,7 +79,7 @@ impl Opener<'_> {
         };
         for element in elements {
             match element.object() {
-                Some(object) => self.object(object, types.and_then(Types::items), layers + 1, each)?,
+                Some(object) => self.object(object, types.map(Types::items), layers + 1, each)?,
                 None => each(Part::Other(element))?,
             }
         }
@@ -111,6 +110,7 @@ impl Opener<'_> {
         let origin = Origin {
             is_from_log: is_debezium || (self.is_from_kafka && debezium::is_flattened(&object)),
             is_typed: types.is_some(),
+            is_snapshot: object.get("__op") == Some(Raw(r#""r""#)),
             source: None,
         };
         if origin.is_from_log && debezium::is_flattened_delete(&object) {
@@ -120,7 +120,7 @@ impl Opener<'_> {
     }
 
     fn change(self, change: &Object, types: Option<&Types>, each: Each) -> Result<(), Refusal> {
-        let side = |name: &str| (change.get(name), types.and_then(|types| types.field(name)));
+        let side = |name: &str| (change.get(name), types.map(|types| types.field(name)));
         let op = change.get("op").unwrap_or(Raw("null"));
         match op.scalar().as_deref() {
             Some("c" | "u" | "r") => {
@@ -128,6 +128,7 @@ impl Opener<'_> {
                 let origin = Origin {
                     is_from_log: true,
                     is_typed: types.is_some(),
+                    is_snapshot: op == Raw(r#""r""#),
                     source: change.get("source"),
                 };
                 if let Some(document) = after.and_then(mongodb::document_in) {
@@ -140,12 +141,6 @@ impl Opener<'_> {
                          `capture.mode=change_streams_update_full` (`op` is {op})"
                     );
                 };
-                if let Some(zone) = self
-                    .zone
-                    .filter(|_| types.is_none() && !self.is_transformed && op.0 != r#""r""#)
-                {
-                    debezium::refuse_wall_clock(change, &row, &self.rules.updated_at, zone)?;
-                }
                 self.row(row, after_types, origin, each)
             }
             Some("d") => {
@@ -162,7 +157,7 @@ impl Opener<'_> {
         if !origin.is_from_log && types.is_none_or(Types::is_plain) {
             return each(Part::Object(row, origin));
         }
-        let plain = connect::plain_row(&row, types, &|column| self.treatment(column))?;
+        let plain = connect::plain_row(&row, types, &|column| self.treatment(column, origin))?;
         each(Part::Object(Object::parse(&plain)?, origin))
     }
 
@@ -177,10 +172,10 @@ impl Opener<'_> {
         each(Part::Null(plain.as_deref().map(Object::parse).transpose()?))
     }
 
-    fn treatment(self, column: &str) -> Treatment {
-        let may_be_the_time = self.is_transformed || column == self.rules.updated_at.column();
-        if may_be_the_time && self.zone.is_some() {
-            Treatment::WallClockAsText
+    fn treatment(self, column: &str, Origin { is_from_log, .. }: Origin) -> Treatment {
+        let is_read_as_time = column == self.rules.updated_at.column() || column == self.rules.deleted.column();
+        if (is_read_as_time || self.is_transformed) && self.rules.timezone.is_some() {
+            Treatment::WallClockAsText { is_from_log }
         } else if self.is_transformed || self.keep.member(column).is_some() || self.rules.removes_by(column) {
             Treatment::Typed
         } else {

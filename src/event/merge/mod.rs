@@ -175,6 +175,9 @@ impl Entry {
         let no_older = |other: &Trace| other.version >= state.version && other.time >= state.time;
         self.all_traces().filter(no_older).find_map(|other| {
             let null = self.remover_of(other)?;
+            if other.time == State::UNKNOWN_TIME && state.time > null.time {
+                return None;
+            }
             // A copy that came another way says nothing against the state that it is a copy of.
             (other.version > state.version || null.place.source == other.place.source).then_some(null)
         })

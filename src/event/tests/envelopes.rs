@@ -98,6 +98,18 @@ fn states_in_a_string_or_an_array_are_taken_out() {
 }
 
 #[test]
+fn decimals_cannot_make_a_small_record_huge() {
+    let items = json!({"fields": [{"field": "a", "items": decimal("", "20000")}]});
+    let rows = vec![cart(json!({"a": vec!["AQ=="; 100]})); 300];
+    Topic::new("")
+        .send(json!({"schema": {"items": items}, "payload": rows}))
+        .refuses("4 MiB");
+    Topic::new("")
+        .send(wrapped(plain(), &vec![json!({}); 400_000]))
+        .refuses("1 MiB");
+}
+
+#[test]
 fn a_flattened_delete_is_a_null_value_though_its_columns_are_filler() {
     let marks = [
         json!({"__deleted": "true"}),
@@ -126,6 +138,11 @@ fn a_delete_removes_the_cart_that_its_row_names_or_else_those_under_its_key() {
         topic.send(insert(cart(json!({"cart_id": "c2"}))))
     };
     two().send(delete(filler())).serves("c2@w1");
+    let replaced = two()
+        .key(r#"{"id":10}"#)
+        .send(insert(cart(json!({"version": 0, "updated_at": LATER}))))
+        .key(r#"{"id":9}"#);
+    replaced.send(delete(plain())).serves("c1@w1+30000ms c2@w1");
     for id in [
         json!(""),
         json!(0),
@@ -191,8 +208,33 @@ fn a_time_with_no_zone_is_read_in_the_zone_that_is_set() {
             Topic::new(&settings)
                 .send(wrapped(row.clone(), &columns))
                 .serves("c1@w1");
-            Topic::new(&settings).send(insert(row)).refuses("schemas.enable=true");
+            let mut flattened = row.clone();
+            flattened["__deleted"] = "false".into();
+            let topic = Topic::new(&settings)
+                .send(insert(row.clone()))
+                .refuses("schemas.enable=true");
+            topic.send(flattened).refuses("schemas.enable=true");
+            let transformed =
+                |program| Topic::new(&format!("{settings}\ntransform = '{program}'")).send(insert(row.clone()));
+            transformed(".".to_owned()).refuses("make it text");
+            transformed(format!(
+                r#".updated_at |= (. / {unit}000 | round | todate | rtrimstr("Z"))"#
+            ))
+            .serves("c1@w1");
+
+            let deleted = typed(
+                insert(cart(json!({"deleted": wall_clock * unit}))),
+                &[json!({"field": "deleted", "name": name})],
+            );
+            Topic::new(&settings).send(deleted).serves("");
         }
+        let from_jdbc = wrapped(
+            cart(json!({"updated_at": MILLIS})),
+            &[json!({"field": "updated_at", "name": units[3].0})],
+        );
+        Topic::new(&format!("timezone = '{zone}'"))
+            .send(from_jdbc)
+            .serves("c1@w1");
         let since_1970 = insert(cart(json!({"updated_at": MILLIS})));
         Topic::new(&settings)
             .send(typed(since_1970.clone(), &[]))

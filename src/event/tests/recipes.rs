@@ -134,7 +134,9 @@ fn maxwell_s_and_canal_s_rows_are_served_and_deleted() {
     let topic = topic
         .send(event("carts", "INSERT", json!([row("c1"), row("c2")])))
         .serves("c1@w1 c2@w1");
-    topic.send(event("carts", "DELETE", json!([row("c1")]))).serves("c2@w1");
+    let topic = topic.send(event("carts", "DELETE", json!([row("c1")]))).serves("c2@w1");
+    let deleted_softly = cart(json!({"cart_id": "c2", "version": "2", "deleted": "1"}));
+    topic.send(event("carts", "UPDATE", json!([deleted_softly]))).serves("");
 }
 
 #[test]

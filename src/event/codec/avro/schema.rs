@@ -78,7 +78,7 @@ fn tidy_logical_type(object: &mut Map<String, Value>, is_debezium: bool) {
 
 /// What Connect's JSON converter would send as the schema, without the parts that say nothing.
 pub(super) fn connect_types(nodes: &SchemaMut) -> Types {
-    types_of(nodes, SchemaKey::root(), CONNECT_LEVELS, &mut { MAX_CONNECT_TYPES })
+    types_of(nodes, SchemaKey::root(), CONNECT_LEVELS, &mut { MAX_CONNECT_TYPES }).pruned()
 }
 
 fn types_of(nodes: &SchemaMut, key: SchemaKey, levels: usize, types_left: &mut usize) -> Types {
@@ -109,7 +109,7 @@ fn types_of(nodes: &SchemaMut, key: SchemaKey, levels: usize, types_left: &mut u
                 field: Some(field.name.clone()),
                 ..types_of(nodes, field.type_, levels, types_left)
             });
-            types.fields = fields.filter(|field| !field.is_plain()).collect();
+            types.fields = fields.collect();
         }
         _ => {}
     }
