@@ -64,7 +64,7 @@ fn a_renamed_field_that_gets_everything_refused_stops_every_read_on_every_pod_un
     let words = [
         "last 100",
         "refused",
-        "only once a record can be read",
+        "only once a state can be read",
         "dead-letters list",
     ];
     assert_mentions(&hole(&first, COUNT, "refused"), &words);
