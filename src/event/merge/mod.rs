@@ -52,9 +52,13 @@ impl Trace {
     /// Whether whatever `other` could cover is covered by this one too, or else loses to it.
     fn supersedes(self, other: Self) -> bool {
         let is_copy = (self.version, self.time) == (other.version, other.time) && self.came_the_same_way(other);
-        let is_higher = self.version > other.version && self.time >= other.time;
+        let is_higher = self.version > other.version && is_surely_no_earlier(self.time, other.time);
         is_higher || (is_copy && self.place < other.place)
     }
+}
+
+fn is_surely_no_earlier(time: Time, other: Time) -> bool {
+    time >= other && time != State::UNKNOWN_TIME
 }
 
 /// Whether `other` can never win again: it loses to `state`, and is covered or removed once that is removed.
@@ -64,7 +68,7 @@ fn supersedes(state: &State, other: &State) -> bool {
         true => state.is_from_log && came_the_same_way && state.place > other.place,
         false => came_the_same_way || state.version > other.version,
     };
-    shares_its_fate && state.rank() > other.rank() && state.time >= other.time
+    shares_its_fate && state.rank() > other.rank() && is_surely_no_earlier(state.time, other.time)
 }
 
 /// All that the store remembers of one cart.

@@ -37,7 +37,7 @@ fn the_merge_equals_the_model_in_any_order() {
 fn a_cart_that_lives_many_lives_is_in_any_order_as_its_producer_left_it() {
     for seed in 0..1000 {
         let rng = &mut Rng::with_seed(seed);
-        let (history, last_state) = model::lives(rng, 1 + seed as usize % 30);
+        let (history, last_state) = model::lives(rng, "c", 1 + seed as usize % 30);
         let entries = Entry::of_all(&model::delivered(rng, &history));
         assert_eq!(
             served(&entries),
