@@ -157,10 +157,10 @@ pub fn history_with_notes(rng: &mut Rng, prefix: &str, carts: usize, events: usi
 
 /// What a sound producer sends of a cart that is removed and made anew, with its versions started again, and what
 /// is then to be served. Unless it is Debezium, its times rise, and it may send any earlier cart again.
-pub fn lives(rng: &mut Rng, events: usize) -> (Vec<Sent>, Option<String>) {
+pub fn lives(rng: &mut Rng, id: &str, events: usize) -> (Vec<Sent>, Option<String>) {
     let start = ten_minutes_ago();
     let is_from_debezium = rng.bool();
-    let key = rng.choice(["c", "user"]).unwrap();
+    let key = rng.choice([id.to_owned(), format!("{id}user")]).unwrap();
     let mut history: Vec<Sent> = Vec::new();
     let mut present: Option<Stated> = None;
     for offset in 0..events as i64 {
@@ -172,7 +172,7 @@ pub fn lives(rng: &mut Rng, events: usize) -> (Vec<Sent>, Option<String>) {
             (1, _) => present.take().and(None),
             _ => {
                 let version = present.map_or(0, |state| state.version + 1);
-                present = Some(state(rng, "c", version, time, is_from_debezium, &offset.to_string()));
+                present = Some(state(rng, id, version, time, is_from_debezium, &offset.to_string()));
                 present.clone()
             }
         };
@@ -180,7 +180,7 @@ pub fn lives(rng: &mut Rng, events: usize) -> (Vec<Sent>, Option<String>) {
             source: partition(0),
             offset,
             time,
-            key: Some(key.to_owned()),
+            key: Some(key.clone()),
             state,
         });
     }

@@ -9,7 +9,7 @@ use cart_replica::postgres::{Database, Mode, store};
 use fastrand::Rng;
 
 use crate::harness::{database, news};
-use crate::model::{SETTINGS, delivered, history, model};
+use crate::model::{SETTINGS, delivered, history, lives, model};
 use crate::support::block_on;
 use crate::support::pod::Replica;
 
@@ -60,9 +60,12 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
             tx.commit().await.unwrap();
         }
     };
-    for seed in 0..60 {
+    for seed in 0..120 {
         let rng = &mut Rng::with_seed(seed);
-        let history = history(rng, &format!("{seed}-"), 12, 90);
+        let history = match seed % 2 {
+            0 => history(rng, &format!("{seed}-"), 12, 90),
+            _ => lives(rng, &format!("{seed}-"), 20).0,
+        };
         let events = delivered(rng, &history);
         let batches: Vec<_> = events.chunk_by(|_, _| rng.u64(..=seed % 10) > 0).collect();
         let mut writers = vec![Vec::new(); 4];

@@ -86,6 +86,12 @@ fn tokens_come_from_an_endpoint_or_a_program_are_renewed_and_their_failures_are_
     });
     replica.topic().publish([message("c2", 1, "w1")]);
     assert_eq!(pod.carts_in("w1"), ["c1@1", "c2@1"]);
+    // A client that was thrown out would be replaced, and the new one would sign in.
+    assert!(
+        !pod.process.output().contains("authentication"),
+        "{}",
+        pod.process.output()
+    );
     drop(pod);
 
     replica.configure(&format!(
