@@ -128,7 +128,9 @@ impl RefusalLog {
             false => "kept as dead letters",
         };
         let events = std::mem::take(&mut self.since_then);
-        tracing::warn!(events, latest_cause = latest.cause, "events were refused, and {fate}");
+        // What follows is particular to the event, and a transform's error may quote any of its fields.
+        let latest_cause = latest.cause.split(" (").next();
+        tracing::warn!(events, latest_cause, "events were refused, and {fate}");
         self.last_line = Some(Instant::now());
     }
 }

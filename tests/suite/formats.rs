@@ -298,6 +298,19 @@ fn debezium_in_avro_or_protobuf_gives_what_debezium_in_json_gives() {
 }
 
 #[test]
+fn a_transform_s_error_is_a_dead_letter_and_what_it_quotes_stays_out_of_the_log() {
+    let replica = Replica::with_kafka(1, "events.transform = '. + 1'");
+    replica.topic().publish([Message::new("c1", r#"{"phone":"555-0100"}"#)]);
+    let pod = replica.pod();
+    assert_mentions(
+        &replica.dead_letters()[0]["cause"].to_string(),
+        &["transform", "555-0100"],
+    );
+    crate::support::until("it is logged", || pod.process.output().contains("the transform failed"));
+    assert!(!(pod.process.output() + &pod.get("/status.json").text()).contains("555-0100"));
+}
+
+#[test]
 fn small_records_that_give_large_carts_are_decoded_a_few_at_a_time() {
     let replica = Replica::with_kafka(1, r#"events.transform = '.note = "x" * 1000000'"#);
     replica
