@@ -116,6 +116,8 @@ impl Entry {
         if self.states.iter().any(|known| supersedes(known, state)) {
             self.traces.push(Trace::of(state));
         } else {
+            // It is rare to have a second, and a write holds many entries.
+            self.states.reserve_exact(1);
             self.states.insert(at, state.clone());
             let superseded = self.states.extract_if(..at, |known| supersedes(state, known));
             self.traces.extend(superseded.map(|known| Trace::of(&known)));
