@@ -3,6 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::blocking::Client;
 
 use super::process::Process;
@@ -12,6 +13,12 @@ use super::{ROOT, eventually, port};
 pub fn shared_registry() -> &'static str {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::start);
     &REGISTRY.url
+}
+
+/// Hold it while registering. Apicurio fails one of two requests that bring the same content at once.
+pub fn turn_to_register() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock()
 }
 
 pub fn web() -> Client {
@@ -35,6 +42,7 @@ impl Registry {
 
 /// Returns the five bytes that start a record with this schema.
 pub fn register(subject: &str, schema_type: &str, schema: &str) -> Vec<u8> {
+    let _turn = turn_to_register();
     let request = web().post(format!("{}/subjects/{subject}/versions", shared_registry()));
     let reply = request
         .json(&serde_json::json!({"schemaType": schema_type, "schema": schema}))

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::support::kafka::Message;
 use crate::support::pod::Finished;
+use crate::support::registry::turn_to_register;
 use crate::support::{ROOT, unique_name};
 
 /// A key or a value, and its headers.
@@ -48,6 +49,7 @@ pub fn serialize<const N: usize>(registry: &str, jobs: [Value; N]) -> [Written; 
         .arg(format!("{ROOT}/tests/suite/harness/serialize.py"))
         .env("NO_PROXY", "*");
     let input = Value::from(jobs.to_vec()).to_string();
+    let _turn = turn_to_register();
     let lines = Finished::of(python.args([registry, &unique_name()]), input.as_bytes()).lines();
     std::array::from_fn(|nth| {
         let (bytes, headers): (String, BTreeMap<String, String>) = serde_json::from_value(lines[nth].clone()).unwrap();
