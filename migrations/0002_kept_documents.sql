@@ -80,6 +80,22 @@ CREATE TABLE evidence (
     evidence bytea NOT NULL
 );
 
+-- The carts and the index keys that have been erased, for good.
+CREATE TABLE erasures (
+    -- What happened up to this time is dropped. In nanoseconds.
+    until        bigint NOT NULL,
+    -- SHA-256 of the index's fields and the key, or of the id.
+    digest       bytea PRIMARY KEY,
+    -- As JSON, and `null` for an id.
+    index_fields text NOT NULL
+);
+
+-- The latest of those for each index. A write of later events need look no further.
+CREATE TABLE erased_indexes (
+    until        bigint NOT NULL,
+    index_fields text PRIMARY KEY
+);
+
 -- The fenced pods will not finish what they have leased.
 UPDATE tasks SET due_at = now(), holder = NULL WHERE holder IS NOT NULL;
 

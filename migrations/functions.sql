@@ -128,6 +128,14 @@ BEGIN
               (SELECT count(*) FROM due) > (SELECT count(*) FROM picked);
 END $$;
 
+-- Keeps new erasures out until the transaction ends, and then reads how far the present ones reach.
+CREATE OR REPLACE FUNCTION hold_erasures(lock_class integer, schema_name text)
+RETURNS SETOF erased_indexes LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(lock_class, hashtext(schema_name));
+    RETURN QUERY SELECT * FROM erased_indexes;
+END $$;
+
 -- The time of the latest probe whose records are all in `carts` or `dead_letters`.
 --
 -- A position that was reached under an earlier leader than the probe's proves nothing: that leader's

@@ -1,6 +1,6 @@
 //! Answers "which carts are active in this warehouse right now?" from memory, on any number of pods.
 //!
-//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`holes`], [`wire`] ← [`cache`].
+//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`holes`], [`query`], [`wire`] ← [`cache`].
 //! In the rest, too, imports point one way: `runtime` ← `catalog`, `kafka`, `postgres` ← `actors` ← `http` ← `pod` ← `cli`.
 //! `docs/architecture.md` follows a cart through them.
 //!
@@ -11,6 +11,7 @@ pub mod blob;
 pub mod cache;
 pub mod event;
 pub mod holes;
+pub mod query;
 pub mod time;
 pub mod wire;
 

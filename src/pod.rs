@@ -221,7 +221,6 @@ impl Handles {
             let holder = Holder::random();
             let job = Worker {
                 database: self.database.clone(),
-                decoder: self.config.decoder.clone(),
                 catalog: self.config.catalog.clone(),
                 clock: self.clock.clone(),
                 holder,
@@ -285,6 +284,8 @@ impl Handles {
             uses_kafka: self.config.kafka.is_some(),
             catalog: self.config.catalog.clone(),
         };
+        // Half of the cores are left to the light requests.
+        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS), MAX_WAIT_FOR_RENDERING);
         let gate = Gate {
             cache: self.cache.clone(),
             clock: self.clock.clone(),
@@ -293,10 +294,9 @@ impl Handles {
             diagnoser: diagnoser.clone(),
             shows_errors: self.config.auth.is_local(),
             incomplete_reads: self.metrics.incomplete_reads.clone(),
+            offload: rendering.clone(),
         };
-        let answers = Arc::new(Answers::new(self.names.clone(), ANSWER_BYTES));
-        // Half of the cores are left to the light requests.
-        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS), MAX_WAIT_FOR_RENDERING);
+        let answers = Arc::new(Answers::new(&self.cache, self.names.clone(), ANSWER_BYTES));
         let sending = Sending::new(self.cache.clone(), rendering.clone());
         Api {
             config: self.config.clone(),
@@ -314,7 +314,7 @@ impl Handles {
                 cache_writer,
             },
             intake: Intake::new(
-                self.config.decoder.clone(),
+                self.database.clone(),
                 self.clock.clone(),
                 self.observations.clone(),
                 enqueuer,

@@ -96,8 +96,8 @@ impl Receive<Vouch> for CacheWriter {
 
 impl Receive<OpenWatch> for CacheWriter {
     fn receive(&mut self, _: &mut State, delivery: Delivery<OpenWatch>) {
-        let OpenWatch(subject) = delivery.message;
-        delivery.reply.send(self.writer.watch(&subject, self.clock.now()));
+        let OpenWatch(query) = delivery.message;
+        delivery.reply.send(self.writer.watch(query, self.clock.now()));
     }
 }
 

@@ -3,12 +3,15 @@
 //! A *request* carries work, and its sender waits for the reply. A *notice* says what has happened,
 //! and only saves time: its receiver would have found out by itself at its next turn.
 
-use crate::cache::{Freshness, Loaded, Subject, View, Watch};
+use std::sync::Arc;
+
+use crate::cache::{Freshness, Loaded, TooManyFilters, View, Watch};
 use crate::event::{Changes, Event, Null};
 use crate::holes::{Evidence, Holes};
 use crate::postgres;
 use crate::postgres::dead_letters::Letter;
 use crate::postgres::queue::{Advance, NewTask, TaskId};
+use crate::query::Query;
 use crate::runtime::Message;
 use crate::time::Time;
 
@@ -141,9 +144,9 @@ impl Message for Vouch {
 }
 
 /// HTTP → cache writer: a snapshot, and every change after it.
-pub struct OpenWatch(pub Subject);
+pub struct OpenWatch(pub Arc<Query>);
 
 impl Message for OpenWatch {
-    type Reply = View<Watch>;
+    type Reply = Result<View<Watch>, TooManyFilters>;
     const CAPACITY: usize = 256;
 }

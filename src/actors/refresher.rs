@@ -9,7 +9,7 @@ use super::messages::{Apply, ClientWaiting, Replace, SetHoles, StoreChanged, Tas
 use crate::blob::Blob;
 use crate::cache::{Cache, Freshness, Loader};
 use crate::event::{Changes, Rules};
-use crate::holes::{Evidence, Hole, Holes, Judge};
+use crate::holes::{Evidence, Hole, Holes, Judge, Survey};
 use crate::metrics;
 use crate::postgres::feed::{self, Cursor, Pages, Rows};
 use crate::postgres::{self, Database, Mode, Tx, evidence, store};
@@ -106,10 +106,13 @@ impl Refresher {
         feed::hold_trims(&tx).await?;
         let snapshot = self.snapshot(&tx, None).await?;
         let evidence = evidence::read(&tx).await?;
-        let mut loader = Loader::new(self.rules.clone(), &self.cache);
+        let decoder = self.database.decoder().await?;
+        let mut loader = Loader::new(self.rules.clone(), decoder.kept().clone(), &self.cache);
+        let mut survey = Survey::new(decoder.index_fields(), &evidence);
         let damaged = store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
             if let Ok(cart) = entry.served() {
                 loader.add(cart);
+                survey.add(cart, snapshot.now);
             }
             if loader.count().is_multiple_of(CARTS_BETWEEN_SIGNS) {
                 self.vitals.report_alive();
@@ -123,6 +126,10 @@ impl Refresher {
             // The next load finds the hole that this makes.
             return Ok(self.discard(&damaged).await?);
         }
+        // The feed will bring it back, so it counts here only for the first holes.
+        let mut surveyed = survey.finish();
+        self.record(&surveyed).await?;
+        surveyed.merge(&evidence);
         let carts = loader.count();
         let loaded = loader.finish();
         tracing::info!(carts, took = ?began.elapsed(), "loaded the window");
@@ -134,7 +141,7 @@ impl Refresher {
         };
         let known = still_true.into_iter().chain(snapshot.freshness);
         let freshness = known.max_by_key(|freshness| freshness.as_of);
-        let holes = self.judge(&evidence);
+        let holes = self.judge(&surveyed);
         self.cache_writer.replace.ask(Replace(loaded, freshness, holes)).await?;
         state.evidence = evidence;
         state.cache = CacheState::Following(snapshot.cursor);

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::messages::{Decoded, Progress, StoreChanged, Write};
-use crate::event::{Outcome, Rules};
+use crate::event::{Field, Outcome, Rules};
 use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
+use crate::postgres::erasures::{self, Horizon};
 use crate::postgres::queue::{self, TaskId};
-use crate::postgres::{Database, Mode, Result, store};
+use crate::postgres::{Database, Mode, Result, Tx, store};
 use crate::runtime::{Delivery, Job, Mailbox, Pause, Pending, Receive};
 
 const IDLE: Pause = Pause::up_to(Duration::from_secs(1));
@@ -38,6 +39,7 @@ impl Writer {
     async fn write(&self, mut tasks: Vec<Decoded>, refusals: &mut RefusalLog) -> Result<Progress> {
         let _timer = self.metrics.duration.start_timer();
         let tx = self.database.begin(Mode::Durable).await?;
+        let erased = self.leave_out_erased(&tx, &mut tasks).await?;
         let events = tasks.iter().flat_map(|decoded| &decoded.events);
         let nulls_by_key = tasks.iter().flat_map(|decoded| &decoded.nulls_by_key).copied();
         let met = store::meet(&tx, events, nulls_by_key).await?;
@@ -70,9 +72,43 @@ impl Writer {
 
         self.refresher.tell(StoreChanged);
         self.count(&tasks, &outcomes);
+        self.metrics.events.with(Outcome::Stale).inc_by(erased as u64);
         self.metrics.events.count_refused(letters.len(), buried);
         refusals.note(&letters, buried);
         Ok(Progress::Finished)
+    }
+
+    /// Returns how many events and letters that was. As a rule all are later than the last erasure, and none is looked up.
+    async fn leave_out_erased(&self, tx: &Tx, tasks: &mut [Decoded]) -> Result<usize> {
+        let Some(Horizon { until, mut erasures }) = erasures::hold(tx).await? else {
+            return Ok(0);
+        };
+        let fields: Vec<Field> = self.rules.index_fields().into_iter().cloned().collect();
+        let id_field = &self.rules.id;
+        let mut candidates = Vec::new();
+        for decoded in tasks.iter() {
+            let events = decoded.events.iter().filter(|event| event.fact.time() <= until);
+            candidates.extend(events.flat_map(|event| erasures.candidates(event, &fields)));
+            let letters = decoded.letters.iter().filter(|letter| letter.remains.sent <= until);
+            candidates.extend(letters.flat_map(|letter| erasures.candidates_in(&letter.remains, id_field)));
+        }
+        if candidates.is_empty() {
+            return Ok(0);
+        }
+        erasures.extend(erasures::find(tx, &candidates).await?);
+
+        let size = |decoded: &Decoded| decoded.events.len() + decoded.letters.len();
+        let mut left_out = 0;
+        for decoded in tasks {
+            let before = size(decoded);
+            let events = std::mem::take(&mut decoded.events).into_iter();
+            decoded.events = events.filter_map(|event| erasures.sift(event, &fields)).collect();
+            decoded
+                .letters
+                .retain(|letter| !erasures.reaches_remains(&letter.remains, id_field));
+            left_out += before - size(decoded);
+        }
+        Ok(left_out)
     }
 
     fn count(&self, tasks: &[Decoded], outcomes: &[Outcome]) {
@@ -129,7 +165,7 @@ impl RefusalLog {
         };
         let events = std::mem::take(&mut self.since_then);
         // What follows is particular to the event, and a transform's error may quote any of its fields.
-        let latest_cause = latest.cause.split(" (").next();
+        let latest_cause = latest.gist();
         tracing::warn!(events, latest_cause, "events were refused, and {fate}");
         self.last_line = Some(Instant::now());
     }

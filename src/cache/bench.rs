@@ -1,14 +1,15 @@
 //! What the cache's tests share: a cache with its answers and a clock, and a client for its watches.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use super::*;
-use crate::event::{Cart, Change, Changes, Rules};
+use crate::event::{Cart, Change, Changes, Decoder, Rules};
 use crate::holes::Holes;
 use crate::model::{Mirror, cart_at, decoder, seconds, stored, with};
+use crate::query::{Filter, Grammar, Keys, Query, Span, Subject, Verb, parameters};
 use crate::time::Time;
 use crate::wire::{End, Names};
 
@@ -16,19 +17,25 @@ pub const WINDOW: Duration = seconds(604);
 pub const ANSWER_BYTES: usize = 8 << 20;
 
 pub struct Bench {
+    pub decoder: Arc<Decoder>,
     pub rules: Arc<Rules>,
     pub writer: Writer,
     pub answers: Answers,
     pub now: Time,
+    pub as_of: Time,
 }
 
 impl Bench {
     pub fn new(settings: &str) -> Self {
-        let rules = Arc::new(decoder(settings).rules().clone());
+        let decoder = Arc::new(decoder(settings));
+        let rules = Arc::new(decoder.rules().clone());
         let names = Arc::new(Names::new(&rules, "carts"));
+        let writer = Writer::new(rules.clone(), names.clone(), WINDOW);
         Self {
-            writer: Writer::new(rules.clone(), names.clone(), WINDOW),
-            answers: Answers::new(names, ANSWER_BYTES),
+            answers: Answers::new(writer.cache(), names, ANSWER_BYTES),
+            writer,
+            decoder,
+            as_of: Time(0),
             rules,
             now: Time::from_millis(Time::system().millis()),
         }
@@ -46,8 +53,29 @@ impl Bench {
         self.apply(carts.into_iter().map(|json| Change::Upsert(stored(&json))));
     }
 
+    pub fn loader(&self) -> Loader {
+        Loader::new(self.rules.clone(), self.decoder.kept().clone(), self.writer.cache())
+    }
+
+    pub fn advance(&mut self, as_of: Time) {
+        self.as_of = as_of;
+        self.writer.advance(Freshness::new(as_of, self.now, Instant::now()));
+    }
+
+    /// As a URL has it.
+    pub fn parse(&self, verb: Verb, index: usize, text: &str) -> Arc<Query> {
+        let grammar = Grammar {
+            verb,
+            index,
+            keys: self.rules.indexes.values().nth(index).unwrap().parameters(),
+            window: WINDOW,
+            decoder: self.decoder.clone(),
+        };
+        Arc::new(grammar.parse(parameters(text)).unwrap())
+    }
+
     pub fn load<'a>(&mut self, carts: impl IntoIterator<Item = &'a Cart>) {
-        let mut loader = Loader::new(self.rules.clone(), self.writer.cache());
+        let mut loader = self.loader();
         carts.into_iter().for_each(|cart| loader.add(cart));
         self.writer.replace(loader.finish(), None, Holes::default());
     }
@@ -67,22 +95,21 @@ impl Bench {
         self.upsert(carts);
     }
 
-    fn look(&self, question: &Question) -> (Scope, Time) {
+    fn look(&self, question: &Question) -> (Scope, Span) {
         let cache = self.writer.cache();
-        (
-            cache.scope(&question.subject).content,
-            cache.cutoff(self.now, question.within),
-        )
+        let Query { subject, filter, .. } = &*question.query;
+        let cutoff = cache.cutoff(self.now, filter.within);
+        (cache.scope(subject).content, filter.span(cutoff, self.as_of))
     }
 
     pub fn renderer(&self, question: &Question) -> Arc<Renderer> {
-        let (scope, cutoff) = self.look(question);
-        self.answers.renderer(question.clone(), scope, cutoff)
+        let (scope, span) = self.look(question);
+        self.answers.renderer(question.clone(), scope, span)
     }
 
     pub fn find(&self, question: &Question) -> Option<Arc<Answer>> {
-        let (scope, cutoff) = self.look(question);
-        self.answers.find(question, &scope, cutoff)
+        let (scope, span) = self.look(question);
+        self.answers.find(question, &scope, span)
     }
 
     pub fn answer(&self, question: &Question) -> Arc<Answer> {
@@ -110,14 +137,23 @@ pub fn body(answer: &Answer, renderer: Arc<Renderer>, encoding: Option<Encoding>
     }
 }
 
-pub fn subject(index: usize, key: Option<&str>) -> Subject {
-    let key = key.map(str::to_owned);
-    Subject { index, key }
+pub fn subject(index: usize, key: Option<&str>) -> Arc<Query> {
+    question(Form::Count, index, key, None).query
 }
 
 pub fn question(form: Form, index: usize, key: Option<&str>, within: Option<Duration>) -> Question {
-    let subject = subject(index, key);
-    Question { form, subject, within }
+    let keys = key.map_or(Keys::Under(vec![String::new()]), |key| Keys::One(key.to_owned()));
+    let query = Arc::new(Query {
+        subject: Subject { index, keys },
+        filter: Filter {
+            within,
+            ..Filter::default()
+        },
+        fields: None,
+        page: Default::default(),
+        bytes: 0,
+    });
+    Question { form, query }
 }
 
 pub fn list(key: &str) -> Question {
@@ -134,9 +170,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(bench: &mut Bench, subject: &Subject) -> Self {
+    pub fn new(bench: &mut Bench, query: &Arc<Query>) -> Self {
         Self {
-            watch: bench.writer.watch(subject, bench.now).content,
+            watch: bench.writer.watch(query.clone(), bench.now).unwrap().content,
             mirror: Mirror::default(),
             text: String::new(),
             applied_bytes: 0,

@@ -3,10 +3,10 @@
 use super::held::Shared;
 use super::index::Index;
 use super::packed::PackedCart;
-use super::scope::{Scope, Subject};
+use super::scope::Scope;
 use super::sorted::{Sorted, in_order};
 use crate::event::Rules;
-use crate::time::Time;
+use crate::query::{Keys, Subject};
 use crate::wire::Reason;
 
 /// What became of one cart.
@@ -18,18 +18,9 @@ pub(super) struct Delta {
 }
 
 impl Delta {
-    /// The key that it has in this index now, with the cart.
-    pub fn joined(&self, index: usize) -> Option<(&[u8], &PackedCart)> {
-        let cart = self.new.as_ref()?;
-        Some((cart.key(index)?, cart))
-    }
-
-    /// The key that it had in this index and has no more, with the cart as it was.
-    pub fn left(&self, index: usize) -> Option<(&[u8], &PackedCart)> {
-        let cart = self.old.as_ref()?;
-        let key = cart.key(index)?;
-        let stays = self.joined(index).is_some_and(|(new_key, _)| new_key == key);
-        (!stays).then_some((key, cart))
+    /// Both of its states, of those that it has.
+    pub fn carts(&self) -> impl Iterator<Item = &PackedCart> {
+        self.old.iter().chain(&self.new)
     }
 }
 
@@ -40,6 +31,7 @@ pub(super) struct Carts {
     indexes: Vec<Index>,
     /// The size of the carts' own allocations.
     packed_bytes: usize,
+    pub with_unusable_value: usize,
 }
 
 impl Carts {
@@ -53,6 +45,7 @@ impl Carts {
             by_id: Shared::new(Sorted::new(carts)),
             indexes: (0..indexes).map(|index| Index::new(index, carts)).collect(),
             packed_bytes: carts.iter().map(PackedCart::size).sum(),
+            with_unusable_value: carts.iter().filter(|cart| cart.has_unusable_value()).count(),
         }
     }
 
@@ -89,12 +82,12 @@ impl Carts {
     }
 
     pub fn scope(&self, subject: &Subject) -> Scope {
-        let Some(key) = &subject.key else {
-            return Scope::Index(self.index(subject.index));
-        };
-        match self.indexes[subject.index].groups.get(key.as_bytes()) {
-            Some(group) => Scope::Group(group.clone()),
-            None => Scope::Nothing,
+        let index = &self.indexes[subject.index];
+        let group = |key: &String| index.groups.get(key.as_bytes()).cloned();
+        match &subject.keys {
+            Keys::One(key) => Scope::One(group(key)),
+            Keys::Each(keys) => Scope::Each(keys.iter().map(group).collect()),
+            Keys::Under(_) => Scope::Index(index.clone()),
         }
     }
 
@@ -116,22 +109,23 @@ impl Carts {
         }))
     }
 
-    /// Removes one leaf's carts from before `cutoff`.
-    pub fn expire_leaf(&mut self, leaf: usize, cutoff: Time) -> Vec<Delta> {
-        let expired = self.by_id.make_mut().older_than(leaf, cutoff);
-        let remove = |cart: &PackedCart| self.remove(cart.id(), Reason::Expired);
-        expired.iter().filter_map(remove).collect()
-    }
-
     fn reindex(&mut self, delta: Delta) -> Delta {
-        self.packed_bytes += delta.new.as_ref().map_or(0, PackedCart::size);
-        self.packed_bytes -= delta.old.as_ref().map_or(0, PackedCart::size);
-        for (number, index) in self.indexes.iter_mut().enumerate() {
-            if let Some((key, cart)) = delta.joined(number) {
-                index.insert(key, cart);
+        if let Some(cart) = &delta.new {
+            self.packed_bytes += cart.size();
+            self.with_unusable_value += usize::from(cart.has_unusable_value());
+            for (number, index) in self.indexes.iter_mut().enumerate() {
+                cart.keys(number).keys().for_each(|key| index.insert(key, cart));
             }
-            if let Some((key, cart)) = delta.left(number) {
-                index.remove(key, cart.id());
+        }
+        if let Some(cart) = &delta.old {
+            self.packed_bytes -= cart.size();
+            self.with_unusable_value -= usize::from(cart.has_unusable_value());
+            for (number, index) in self.indexes.iter_mut().enumerate() {
+                let has_left = |key: &&[u8]| delta.new.as_ref().and_then(|new| new.keys(number).find(key)).is_none();
+                cart.keys(number)
+                    .keys()
+                    .filter(has_left)
+                    .for_each(|key| index.remove(key, cart.id()));
             }
         }
         delta

@@ -4,8 +4,8 @@ use triomphe::ThinArc;
 
 use super::held::{Shared, Weigh, allocated};
 use super::packed::PackedCart;
-use super::sorted::{Item, Revision, Sorted};
-use super::timeline::{Mark, Timeline, Totals};
+use super::sorted::{Bounds, Item, Revision, Sorted, Stretch, stretches};
+use super::timeline::{Mark, Timeline};
 use crate::time::Time;
 
 /// What a group's count takes in an answer, beside its key.
@@ -28,8 +28,8 @@ impl Item for PackedCart {
     }
 }
 
-fn mark(cart: &PackedCart) -> Mark {
-    Mark::new(cart.updated_at(), cart.addends())
+fn mark(cart: &PackedCart, index: usize, key: &[u8]) -> Mark {
+    Mark::new(cart.updated_at(), cart.addends(index, key))
 }
 
 fn json_bytes(carts: &[PackedCart]) -> usize {
@@ -52,8 +52,9 @@ enum Shape {
 }
 
 struct FewHead {
-    /// Where its carts have the key.
-    index: usize,
+    /// Where its first cart has the key: in which index, and where in that list.
+    index: u32,
+    key_start: u32,
     revision: Revision,
 }
 
@@ -72,46 +73,53 @@ impl Weigh for Many {
 }
 
 impl Many {
-    fn insert(&mut self, cart: &PackedCart) {
+    fn insert(&mut self, index: usize, cart: &PackedCart) {
         self.json_bytes += cart.json_len();
-        self.timeline.insert(mark(cart));
+        self.timeline.insert(mark(cart, index, &self.key));
         if let Some(replaced) = self.carts.insert(cart.clone()) {
-            self.subtract(&replaced);
+            self.subtract(index, &replaced);
         }
     }
 
-    fn remove(&mut self, id: &[u8]) {
+    fn remove(&mut self, index: usize, id: &[u8]) {
         if let Some(removed) = self.carts.remove(id) {
-            self.subtract(&removed);
+            self.subtract(index, &removed);
         }
     }
 
-    fn subtract(&mut self, cart: &PackedCart) {
+    fn subtract(&mut self, index: usize, cart: &PackedCart) {
         self.json_bytes -= cart.json_len();
-        self.timeline.remove(&mark(cart));
+        self.timeline.remove(&mark(cart, index, &self.key));
     }
 }
 
 impl Group {
-    /// `carts` must be in the order of their ids, and have the same key in this index.
-    pub(super) fn new(index: usize, carts: &[PackedCart]) -> Self {
+    /// `carts` must be in the order of their ids, and all have the key in this index.
+    pub(super) fn new(index: usize, key: &[u8], carts: &[PackedCart]) -> Self {
         let json_bytes = json_bytes(carts);
         if is_few(carts.len(), json_bytes) {
-            let revision = Revision::next();
-            let few = ThinArc::from_header_and_iter(FewHead { index, revision }, carts.iter().cloned());
+            let head = FewHead {
+                index: index as u32,
+                key_start: carts[0].keys(index).find(key).expect("its carts have the key") as u32,
+                revision: Revision::next(),
+            };
+            let few = ThinArc::from_header_and_iter(head, carts.iter().cloned());
             return Self(Shape::Few(few));
         }
         Self(Shape::Many(Shared::new(Many {
-            key: carts[0].key(index).unwrap_or_default().into(),
+            key: key.into(),
             carts: Sorted::new(carts),
-            timeline: Timeline::new(carts.iter().map(mark).collect()),
+            timeline: Timeline::new(carts.iter().map(|cart| mark(cart, index, key)).collect()),
             json_bytes,
         })))
     }
 
     pub fn key(&self) -> &[u8] {
         match &self.0 {
-            Shape::Few(few) => few.slice[0].key(few.header.header.index).unwrap_or_default(),
+            Shape::Few(few) => {
+                let FewHead { index, key_start, .. } = few.header.header;
+                few.slice[0].keys(index as usize).key_at(key_start as usize)
+            }
             Shape::Many(many) => &many.key,
         }
     }
@@ -147,16 +155,24 @@ impl Group {
         }
     }
 
-    pub(super) fn totals(&self, cutoff: Time, fields: usize) -> Totals {
+    /// Its carts whose ids are within the bounds, leaf by leaf.
+    pub(super) fn stretches(&self, bounds: Bounds) -> impl Iterator<Item = (usize, Stretch, &[PackedCart])> {
+        let (few, many) = match &self.0 {
+            Shape::Few(few) => (Some((0, self.revision(), &few.slice)), None),
+            Shape::Many(many) => (None, Some(many.carts.leaves_from(&bounds.from))),
+        };
+        stretches(few.into_iter().chain(many.into_iter().flatten()), bounds)
+    }
+
+    pub(super) fn carts(&self, bounds: Bounds) -> impl Iterator<Item = &PackedCart> {
+        self.stretches(bounds).flat_map(|(_, _, carts)| carts)
+    }
+
+    /// A group of a few carts has none.
+    pub(super) fn timeline(&self) -> Option<&Timeline> {
         match &self.0 {
-            Shape::Few(few) => {
-                let mut totals = Totals::zero(fields);
-                for cart in &few.slice {
-                    totals.add(cutoff, cart.updated_at(), cart.addends());
-                }
-                totals
-            }
-            Shape::Many(many) => many.timeline.totals(cutoff, fields),
+            Shape::Few(_) => None,
+            Shape::Many(many) => Some(&many.timeline),
         }
     }
 
@@ -172,28 +188,31 @@ impl Group {
         }
     }
 
-    /// Puts the cart in the place of any that has its id.
-    pub(super) fn insert(&mut self, cart: &PackedCart) {
+    /// Puts the cart in the place of any that has its id. `index` is the one that the group is in.
+    pub(super) fn insert(&mut self, index: usize, cart: &PackedCart) {
         match &mut self.0 {
             Shape::Few(few) => {
                 let mut carts = without(&few.slice, cart.id());
                 carts.insert(carts.partition_point(|other| other.id() < cart.id()), cart.clone());
-                *self = Self::new(few.header.header.index, &carts);
+                *self = Self::new(index, self.key(), &carts);
             }
-            Shape::Many(many) => many.make_mut().insert(cart),
+            Shape::Many(many) => many.make_mut().insert(index, cart),
         }
     }
 
-    /// It must have another cart. `index` is the one that it is in.
+    /// It must have another cart.
     pub(super) fn remove(&mut self, index: usize, id: &[u8]) {
         match &mut self.0 {
-            Shape::Few(few) => *self = Self::new(index, &without(&few.slice, id)),
+            Shape::Few(few) => {
+                let carts = without(&few.slice, id);
+                *self = Self::new(index, self.key(), &carts);
+            }
             Shape::Many(many) => {
                 let many = many.make_mut();
-                many.remove(id);
+                many.remove(index, id);
                 if is_few(many.carts.len(), many.json_bytes) {
                     let carts: Vec<PackedCart> = many.carts.iter().cloned().collect();
-                    *self = Self::new(index, &carts);
+                    *self = Self::new(index, self.key(), &carts);
                 }
             }
         }

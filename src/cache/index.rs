@@ -1,11 +1,11 @@
-//! An *index* is the groups of one field.
+//! An *index* is the groups of one field, or of several together.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::group::Group;
 use super::held::Shared;
 use super::packed::PackedCart;
-use super::sorted::{Sorted, in_order};
+use super::sorted::{Bounds, Sorted, Stretch, in_order, stretches};
 
 /// Its groups are in the order of their keys' bytes. A clone is cheap, and stays as it is when the original changes.
 #[derive(Clone)]
@@ -35,6 +35,15 @@ impl Index {
         self.groups.iter()
     }
 
+    /// The groups whose keys are within the bounds, leaf by leaf.
+    pub(super) fn stretches(&self, bounds: Bounds) -> impl Iterator<Item = (usize, Stretch, &[Group])> {
+        stretches(self.groups.leaves_from(&bounds.from), bounds)
+    }
+
+    pub(super) fn groups_within(&self, bounds: Bounds) -> impl Iterator<Item = &Group> {
+        self.stretches(bounds).flat_map(|(_, _, groups)| groups)
+    }
+
     /// An estimate of the memory that it takes, without its carts.
     pub(super) fn bytes(&self) -> usize {
         self.groups.bytes() + self.group_bytes
@@ -45,10 +54,10 @@ impl Index {
         let groups = self.groups.make_mut();
         if let Some(group) = groups.get_mut(key) {
             self.group_bytes -= group.bytes();
-            group.insert(cart);
+            group.insert(self.number, cart);
             self.group_bytes += group.bytes();
         } else {
-            let group = Group::new(self.number, std::slice::from_ref(cart));
+            let group = Group::new(self.number, key, std::slice::from_ref(cart));
             self.group_bytes += group.bytes();
             groups.insert(group);
         }
@@ -70,17 +79,34 @@ impl Index {
 
 /// In no order. A map from keys to lists would, for a million keys, take more memory than the index.
 fn groups_of(index: usize, carts: &[PackedCart]) -> Vec<Group> {
-    let hash_and_place = |(place, cart): (usize, &PackedCart)| Some((xxh3_64(cart.key(index)?), place));
-    let mut hashed: Vec<(u64, usize)> = carts.iter().enumerate().filter_map(hash_and_place).collect();
-    hashed.sort_unstable();
+    /// One key of one cart.
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    struct Member {
+        hash: u64,
+        cart: u32,
+        key_start: u32,
+    }
 
+    let mut members = Vec::with_capacity(carts.iter().map(|cart| cart.keys(index).iter().count()).sum());
+    for (place, cart) in (0..).zip(carts) {
+        members.extend(cart.keys(index).iter().map(|(start, key)| Member {
+            hash: xxh3_64(key),
+            cart: place,
+            key_start: start as u32,
+        }));
+    }
+    members.sort_unstable();
+
+    let cart = |member: &Member| &carts[member.cart as usize];
+    let key = |member: &Member| cart(member).keys(index).key_at(member.key_start as usize);
     let mut groups = Vec::new();
-    for alike in hashed.chunk_by(|(a, _), (b, _)| a == b) {
-        let mut members: Vec<PackedCart> = alike.iter().map(|&(_, place)| carts[place].clone()).collect();
+    for alike in members.chunk_by_mut(|a, b| a.hash == b.hash) {
         // Two keys may have one hash.
-        members.sort_by(|a, b| a.key(index).cmp(&b.key(index)));
-        let same_keys = members.chunk_by(|a, b| a.key(index) == b.key(index));
-        groups.extend(same_keys.map(|carts| Group::new(index, carts)));
+        alike.sort_by_key(key);
+        for members in alike.chunk_by(|a, b| key(a) == key(b)) {
+            let carts: Vec<PackedCart> = members.iter().map(cart).cloned().collect();
+            groups.push(Group::new(index, key(&members[0]), &carts));
+        }
     }
     groups
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::carts::Carts;
 use super::packed::{PackedCart, Packer};
 use super::reader::Cache;
-use crate::event::{Cart, Rules};
+use crate::event::{Cart, Keep, Rules};
 use crate::time::Time;
 
 /// Takes each cart once, in any order.
 pub struct Loader {
     packer: Packer,
+    kept: Arc<Keep>,
     earlier: Carts,
     carts: Vec<PackedCart>,
     newest_event: Time,
@@ -19,11 +20,12 @@ pub struct Loader {
 /// What [`Writer::replace`](super::Writer::replace) takes.
 pub struct Loaded {
     pub(super) carts: Carts,
+    pub(super) kept: Arc<Keep>,
     pub(super) newest_event: Time,
 }
 
 impl Loader {
-    pub fn new(rules: Arc<Rules>, cache: &Cache) -> Self {
+    pub fn new(rules: Arc<Rules>, kept: Arc<Keep>, cache: &Cache) -> Self {
         let published = cache.published.read();
         Self {
             earlier: match published.is_torn {
@@ -31,6 +33,7 @@ impl Loader {
                 false => published.carts.clone(),
             },
             packer: Packer::new(rules).counting_in(&published.template_bytes),
+            kept,
             carts: Vec::new(),
             newest_event: Time(0),
         }
@@ -52,6 +55,7 @@ impl Loader {
     pub fn finish(self) -> Loaded {
         Loaded {
             carts: self.earlier.with_only(self.carts),
+            kept: self.kept,
             newest_event: self.newest_event,
         }
     }

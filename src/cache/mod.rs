@@ -6,7 +6,7 @@
 mod answer;
 mod carts;
 mod compress;
-mod cutoffs;
+mod fields;
 mod freshness;
 mod group;
 mod held;
@@ -15,13 +15,17 @@ mod loader;
 mod packed;
 mod reader;
 mod scope;
+mod selector;
 mod sorted;
 mod timeline;
+mod totals;
 mod watch;
 mod writer;
 
 #[cfg(test)]
 mod bench;
+#[cfg(test)]
+mod query_tests;
 #[cfg(test)]
 mod tests;
 
@@ -34,6 +38,6 @@ pub use index::Index;
 pub use loader::{Loaded, Loader};
 pub use packed::{PackedCart, Packer};
 pub use reader::{Cache, Summary, View};
-pub use scope::{Scope, Subject};
-pub use watch::{Piece, Watch};
+pub use scope::Scope;
+pub use watch::{Piece, TooManyFilters, Watch};
 pub use writer::Writer;

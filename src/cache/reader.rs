@@ -7,12 +7,16 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::carts::Carts;
+use super::fields::Witnesses;
 use super::freshness::Freshness;
 use super::held::held_bytes;
 use super::index::Index;
 use super::packed::{PackedCart, TemplateBytes};
-use super::scope::{Scope, Subject};
+use super::scope::Scope;
+use super::selector::Tallies;
+use crate::event::Keep;
 use crate::holes::Holes;
+use crate::query::Subject;
 use crate::time::Time;
 
 /// Slow clients may hold this much, or half of what the carts take if that is more.
@@ -21,6 +25,8 @@ const MIN_HELD_BUDGET: usize = 32 << 20;
 /// What the writer and the readers share.
 pub(super) struct Published {
     pub carts: Carts,
+    /// What the store keeps of them.
+    pub kept: Arc<Keep>,
     /// A change was left halfway by a panic, so the lists may disagree.
     pub is_torn: bool,
     pub freshness: Option<Freshness>,
@@ -42,10 +48,12 @@ pub struct Summary {
     pub carts: usize,
     /// An estimate of the memory that they take.
     pub bytes: usize,
+    /// How many have a value that an index or a sum cannot use.
+    pub with_unusable_value: usize,
     pub newest_event: Option<Time>,
 }
 
-/// A read-only handle. Each method holds the lock only while it finds and clones a pointer.
+/// A read-only handle. Each method holds the lock only while it finds and clones pointers.
 ///
 /// A view may still have carts that left the window since the writer last looked, so every read names a cutoff.
 #[derive(Clone)]
@@ -53,6 +61,8 @@ pub struct Cache {
     pub(super) published: Arc<RwLock<Published>>,
     pub(super) refreshed: watch::Receiver<()>,
     pub(super) window: Duration,
+    pub(super) tallies: Arc<Tallies>,
+    pub(super) witnesses: Arc<Witnesses>,
 }
 
 impl Cache {
@@ -110,6 +120,7 @@ impl Cache {
         Summary {
             carts: published.carts.by_id.len(),
             bytes: published.carts.bytes() + published.template_bytes.get(),
+            with_unusable_value: published.carts.with_unusable_value,
             newest_event: Some(published.newest_event).filter(|&time| time > Time(0)),
         }
     }

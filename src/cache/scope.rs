@@ -1,49 +1,79 @@
-//! What a read or a watch is about, and what the cache holds for that.
+//! What the cache holds for a subject.
+
+use std::sync::Arc;
 
 use super::answer::LARGE_BYTES;
 use super::group::Group;
 use super::index::Index;
-use super::sorted::Revision;
+use super::sorted::{Bounds, Revision};
+use crate::query::Subject;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subject {
-    /// The index's place in the rules.
-    pub index: usize,
-    /// `None` is every group.
-    pub key: Option<String>,
-}
-
-impl Subject {
-    /// Empty for every group, since no key is.
-    pub(super) fn key_bytes(&self) -> &[u8] {
-        self.key.as_deref().unwrap_or("").as_bytes()
-    }
-}
-
-/// What the cache held for a subject. It never changes: while a reader has it, the writer changes a copy.
+/// It has the shape of the subject's keys, and `None` for a key that no cart has. It never changes: while a
+/// reader has it, the writer changes a copy.
 #[derive(Clone)]
 pub enum Scope {
-    /// No cart has the key.
-    Nothing,
-    Group(Group),
+    One(Option<Group>),
+    Each(Arc<[Option<Group>]>),
+    /// The whole index, of which the subject may be a part.
     Index(Index),
 }
 
+/// Tells one state of a subject from every other: a hash of the revisions of its parts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Version(u128);
+
 impl Scope {
-    /// Whether all its carts may be long to send, and keep much memory alive meanwhile.
-    pub fn is_large(&self) -> bool {
+    /// The groups of a subject that names them all.
+    pub(super) fn named(&self) -> &[Option<Group>] {
         match self {
-            Self::Nothing => false,
-            Self::Group(group) => group.json_bytes() > LARGE_BYTES,
-            Self::Index(_) => true,
+            Self::One(group) => std::slice::from_ref(group),
+            Self::Each(groups) => groups,
+            Self::Index(_) => &[],
         }
     }
 
-    pub(super) fn revision(&self) -> Option<Revision> {
+    /// In the order of their keys.
+    pub(super) fn groups<'a>(&'a self, subject: &'a Subject) -> impl Iterator<Item = &'a Group> {
+        let under = |index: &'a Index| bounds_of(subject).flat_map(|bounds| index.groups_within(bounds));
+        self.named()
+            .iter()
+            .flatten()
+            .chain(self.index().into_iter().flat_map(under))
+    }
+
+    pub(super) fn index(&self) -> Option<&Index> {
         match self {
-            Self::Nothing => None,
-            Self::Group(group) => Some(group.revision()),
-            Self::Index(index) => Some(index.groups.revision()),
+            Self::Index(index) => Some(index),
+            Self::One(_) | Self::Each(_) => None,
         }
     }
+
+    /// Whether all its carts may be long to send, and keep much memory alive meanwhile.
+    pub fn is_large(&self) -> bool {
+        let json_bytes: usize = self.named().iter().flatten().map(Group::json_bytes).sum();
+        self.index().is_some() || json_bytes > LARGE_BYTES
+    }
+
+    /// `None` if the subject has no group.
+    pub(super) fn version(&self, subject: &Subject) -> Option<Version> {
+        let Some(index) = self.index() else {
+            return Version::of(self.named().iter().flatten().map(Group::revision));
+        };
+        if subject.keys.listed() == [""] {
+            return Version::of(std::iter::once(index.groups.revision()));
+        }
+        let stretches = bounds_of(subject).flat_map(|bounds| index.stretches(bounds));
+        Version::of(stretches.map(|(_, stretch, _)| stretch.revision))
+    }
+}
+
+impl Version {
+    fn of(parts: impl Iterator<Item = Revision>) -> Option<Self> {
+        parts.map(Revision::digest).reduce(u128::wrapping_add).map(Self)
+    }
+}
+
+/// For a subject that gives the starts of its keys.
+pub(super) fn bounds_of(subject: &Subject) -> impl Iterator<Item = Bounds> {
+    subject.keys.listed().iter().map(|start| Bounds::starting_with(start))
 }

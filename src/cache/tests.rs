@@ -139,7 +139,7 @@ fn a_cart_that_expires_during_a_reload_is_freed() {
     let cart = bench.cart("c1", 1, "w1");
     bench.upsert([cart.clone()]);
     let held = bench.writer.cache().cart("c1", Time(0)).content.unwrap();
-    let mut loader = Loader::new(bench.rules.clone(), bench.writer.cache());
+    let mut loader = bench.loader();
     let later = bench.now + 2 * WINDOW;
     bench.writer.expire(later);
     loader.add(&stored(&cart));

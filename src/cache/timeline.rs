@@ -1,11 +1,14 @@
-//! A group's times and addends in the order of time, so that a count since any cutoff visits no cart.
+//! A group's times and addends in the order of time, so that a count of any span visits no cart.
 //!
-//! They lie in *pages*, each with its own sums. A count adds up the pages after the cutoff, and part of one more.
+//! They lie in *pages*, each with its own sums. A count adds up the pages within its span, and a part of one at each end.
 
-use super::cutoffs::Cutoffs;
+use std::ops::Range;
+
 use super::held::{Shared, Weigh};
 use super::sorted::grow;
+use super::totals::Totals;
 use crate::event::Decimal;
+use crate::query::Span;
 use crate::time::Time;
 use crate::wire::Sum;
 
@@ -21,11 +24,8 @@ struct Addend(i128);
 impl Addend {
     const SCALE_BITS: u32 = 5;
 
-    /// An absent number adds nothing.
-    fn new(number: Option<Decimal>) -> Self {
-        Self(number.map_or(0, |number| {
-            (number.units << Self::SCALE_BITS) | i128::from(number.scale)
-        }))
+    fn new(number: Decimal) -> Self {
+        Self((number.units << Self::SCALE_BITS) | i128::from(number.scale))
     }
 
     fn units(self) -> i128 {
@@ -46,40 +46,10 @@ pub struct Mark {
 
 impl Mark {
     /// Each addend must be below 10^18.
-    pub fn new(time: Time, addends: impl Iterator<Item = Option<Decimal>>) -> Self {
+    pub fn new(time: Time, addends: impl Iterator<Item = Decimal>) -> Self {
         Self {
             time,
             addends: addends.map(Addend::new).collect(),
-        }
-    }
-}
-
-/// What a count gives.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Totals {
-    pub count: usize,
-    /// In the order of the rules' sum fields.
-    pub sums: Vec<Sum>,
-    /// The cutoffs that give these same totals.
-    pub cutoffs: Cutoffs,
-}
-
-impl Totals {
-    pub fn zero(fields: usize) -> Self {
-        Self {
-            count: 0,
-            sums: vec![Sum::default(); fields],
-            cutoffs: Cutoffs::ANY,
-        }
-    }
-
-    /// Counts one cart, if `cutoff` admits it.
-    pub fn add(&mut self, cutoff: Time, time: Time, addends: impl Iterator<Item = Option<Decimal>>) {
-        if self.cutoffs.admit(cutoff, time) {
-            self.count += 1;
-            for (total, number) in self.sums.iter_mut().zip(addends) {
-                total.add(number.map_or(Sum::default(), |number| Sum::new(number.units, number.scale)));
-            }
         }
     }
 }
@@ -128,20 +98,38 @@ impl Page {
         later.unwrap_or(self.len())
     }
 
-    /// The sum of one field, over the marks from `at` on.
-    fn sum_from(&self, at: usize, field: usize) -> Sum {
+    /// The sum of one field, over some of the marks.
+    fn sum_of(&self, marks: Range<usize>, field: usize) -> Sum {
         let mut units = 0;
         let mut scale = 0;
-        for mark in self.addends[at * self.fields()..].chunks_exact(self.fields()) {
+        for mark in self.addends[marks.start * self.fields()..marks.end * self.fields()].chunks_exact(self.fields()) {
             units += mark[field].units();
             scale = scale.max(mark[field].scale());
         }
         Sum::new(units, scale)
     }
 
+    /// Adds the marks that the span admits.
+    fn add_to(&self, totals: &mut Totals, span: Span) {
+        let admits_first = totals.spans.admit(span, self.times[0]);
+        let admits_last = totals.spans.admit(span, self.times[self.len() - 1]);
+        if admits_first && admits_last {
+            return totals.add_sums(self.len(), self.sums.iter().copied());
+        }
+        let [start, end] = [span.from, span.before].map(|end| self.times.partition_point(|&time| time < end));
+        for next_to_an_end in [start.wrapping_sub(1), start, end.wrapping_sub(1), end] {
+            if let Some(&time) = self.times.get(next_to_an_end) {
+                totals.spans.admit(span, time);
+            }
+        }
+        let marks = start..end.max(start);
+        let sums = (0..self.fields()).map(|field| self.sum_of(marks.clone(), field));
+        totals.add_sums(marks.len(), sums);
+    }
+
     fn add_up(&mut self) {
         for field in 0..self.fields() {
-            self.sums[field] = self.sum_from(0, field);
+            self.sums[field] = self.sum_of(0..self.len(), field);
         }
     }
 
@@ -265,26 +253,13 @@ impl Timeline {
         }
     }
 
-    /// Of the marks at `cutoff` or later.
-    pub fn totals(&self, cutoff: Time, fields: usize) -> Totals {
+    pub fn totals(&self, span: Span, fields: usize) -> Totals {
         let mut totals = Totals::zero(fields);
         for page in self.pages.iter().rev() {
-            if totals.cutoffs.admit(cutoff, page.times[0]) {
-                totals.count += page.len();
-                for (total, &sum) in totals.sums.iter_mut().zip(&page.sums) {
-                    total.add(sum);
-                }
-                continue;
+            page.add_to(&mut totals, span);
+            if page.times[0] < span.from {
+                break;
             }
-            let first = page.times.partition_point(|&time| time < cutoff);
-            for &next_to_cutoff in page.times[first - 1..].iter().take(2) {
-                totals.cutoffs.admit(cutoff, next_to_cutoff);
-            }
-            totals.count += page.len() - first;
-            for (field, total) in totals.sums.iter_mut().enumerate() {
-                total.add(page.sum_from(first, field));
-            }
-            break;
         }
         totals
     }
@@ -296,13 +271,13 @@ mod tests {
 
     use super::*;
 
-    type Plain = (Time, Vec<Option<Decimal>>);
+    type Plain = (Time, Vec<Decimal>);
 
     /// Few times and few numbers, so that equal marks run across pages.
     fn plain(rng: &mut Rng, fields: usize) -> Plain {
-        let numbers = ["", "1", "-0.50", "2.125", "999999999999999999.999999999999999999"];
+        let numbers = ["0", "1", "-0.50", "2.125", "999999999999999999.999999999999999999"];
         let time = Time(rng.i64(0..12));
-        let number = |_| Decimal::parse(rng.choice(numbers).unwrap().as_bytes());
+        let number = |_| Decimal::parse(rng.choice(numbers).unwrap().as_bytes()).unwrap();
         (time, (0..fields).map(number).collect())
     }
 
@@ -310,16 +285,18 @@ mod tests {
         Mark::new(*time, numbers.iter().copied())
     }
 
-    fn by_walking(carts: &[Plain], cutoff: Time, fields: usize) -> Totals {
+    fn by_walking(carts: &[Plain], span: Span, fields: usize) -> Totals {
         let mut totals = Totals::zero(fields);
         for (time, numbers) in carts {
-            totals.add(cutoff, *time, numbers.iter().copied());
+            if totals.spans.admit(span, *time) {
+                totals.add_cart(numbers.iter().copied());
+            }
         }
         totals
     }
 
     #[test]
-    fn totals_since_any_cutoff_equal_a_walk_through_the_carts_as_they_come_and_go() {
+    fn totals_of_any_span_equal_a_walk_through_the_carts_as_they_come_and_go() {
         for seed in 0..9 {
             let rng = &mut Rng::with_seed(seed);
             let fields = seed as usize % 3;
@@ -334,8 +311,12 @@ mod tests {
                     carts.push(plain(rng, fields));
                     timeline.insert(mark(&carts[carts.len() - 1]));
                 }
-                let cutoff = Time(rng.i64(0..13));
-                assert_eq!(timeline.totals(cutoff, fields), by_walking(&carts, cutoff, fields));
+                let from = rng.i64(0..13);
+                let span = Span {
+                    from: Time(from),
+                    before: Time(rng.i64(from..20)),
+                };
+                assert_eq!(timeline.totals(span, fields), by_walking(&carts, span, fields));
                 assert!(
                     timeline.pages.len() <= 2 + carts.len() * 4 / JOINED_PAGE,
                     "pages stay few"

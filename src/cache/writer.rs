@@ -12,20 +12,23 @@ use super::held::{Retired, held_bytes};
 use super::loader::Loaded;
 use super::packed::{PackedCart, Packer};
 use super::reader::{Cache, Published, View};
-use super::scope::Subject;
-use super::watch::{Watch, Watchers};
-use crate::event::{Change, Changes, Rules};
+use super::selector::Tallies;
+use super::watch::{TooManyFilters, Watch, Watchers};
+use crate::event::{Change, Changes, Keep, Rules};
 use crate::holes::Holes;
+use crate::query::Query;
 use crate::time::Time;
 use crate::wire::{End, Names, Reason};
 
 /// The most changes that are made while readers wait for the lock.
 const CHANGES_IN_A_STEP: usize = 64;
+/// A step also ends once its carts' keys are this long, since one cart may be in thousands of groups.
+const KEY_BYTES_IN_A_STEP: usize = 8 << 10;
 
 /// A change with its cart packed, so that readers do not wait for that.
 enum Prepared<'a> {
     Upsert(PackedCart),
-    Remove(&'a str, Reason),
+    Remove(&'a [u8], Reason),
 }
 
 /// It cannot be cloned, so whoever has it makes every change, and watchers hear of them in order.
@@ -41,9 +44,11 @@ impl Writer {
     /// Makes an empty cache.
     pub fn new(rules: Arc<Rules>, names: Arc<Names>, window: Duration) -> Self {
         let carts = Carts::empty(&rules);
+        let tallies = Arc::new(Tallies::new(rules.sum.len()));
         let packer = Packer::new(rules);
         let published = Published {
             carts,
+            kept: Arc::new(Keep::All),
             is_torn: false,
             freshness: None,
             holes: Holes::default(),
@@ -55,11 +60,13 @@ impl Writer {
             published: Arc::new(RwLock::new(published)),
             refreshed: refreshed.subscribe(),
             window,
+            tallies: tallies.clone(),
+            witnesses: Arc::default(),
         };
         Self {
             cache,
             packer,
-            watchers: Watchers::new(names),
+            watchers: Watchers::new(names, tallies),
             retired: Retired::default(),
             refreshed,
         }
@@ -75,13 +82,7 @@ impl Writer {
         let cutoff = self.cache.cutoff(now, None);
         for step in changes.carts.chunks(CHANGES_IN_A_STEP) {
             let prepared: Vec<Prepared> = step.iter().map(|change| self.prepare(change, cutoff)).collect();
-            self.change(|carts| {
-                let make = |change| match change {
-                    Prepared::Upsert(cart) => Some(carts.upsert(cart)),
-                    Prepared::Remove(id, reason) => carts.remove(id.as_bytes(), reason),
-                };
-                prepared.into_iter().filter_map(make).collect()
-            });
+            self.make_in_steps(prepared);
         }
         let mut published = self.cache.published.write();
         published.newest_event = published.newest_event.max(changes.newest_event);
@@ -89,8 +90,8 @@ impl Writer {
 
     fn prepare<'a>(&mut self, change: &'a Change, cutoff: Time) -> Prepared<'a> {
         match change {
-            Change::Remove(id, removal) => Prepared::Remove(id, Reason::from(*removal)),
-            Change::Upsert(cart) if cart.updated_at < cutoff => Prepared::Remove(&cart.id, Reason::Expired),
+            Change::Remove(id, removal) => Prepared::Remove(id.as_bytes(), Reason::from(*removal)),
+            Change::Upsert(cart) if cart.updated_at < cutoff => Prepared::Remove(cart.id.as_bytes(), Reason::Expired),
             Change::Upsert(cart) => Prepared::Upsert(self.packer.pack(cart)),
         }
     }
@@ -101,7 +102,43 @@ impl Writer {
         let mut leaf = 0;
         while let Some(next) = self.next_leaf_to_expire(leaf, cutoff) {
             leaf = next;
-            self.change(|carts| carts.expire_leaf(leaf, cutoff));
+            let expired = self
+                .cache
+                .published
+                .write()
+                .carts
+                .by_id
+                .make_mut()
+                .older_than(leaf, cutoff);
+            // The carts themselves would count as held.
+            let ids: Vec<Vec<u8>> = expired.into_iter().map(|cart| cart.id().to_vec()).collect();
+            self.make_in_steps(ids.iter().map(|id| Prepared::Remove(id, Reason::Expired)).collect());
+        }
+        self.watchers.advance_within(now, &self.cache);
+    }
+
+    fn make_in_steps(&mut self, changes: Vec<Prepared>) {
+        let mut changes = changes.into_iter();
+        while changes.len() > 0 {
+            self.change(|carts| {
+                let mut deltas = Vec::new();
+                let mut key_bytes = 0;
+                while key_bytes < KEY_BYTES_IN_A_STEP
+                    && let Some(change) = changes.next()
+                {
+                    let delta = match change {
+                        Prepared::Upsert(cart) => Some(carts.upsert(cart)),
+                        Prepared::Remove(id, reason) => carts.remove(id, reason),
+                    };
+                    key_bytes += delta
+                        .iter()
+                        .flat_map(Delta::carts)
+                        .map(PackedCart::key_bytes)
+                        .sum::<usize>();
+                    deltas.extend(delta);
+                }
+                deltas
+            });
         }
     }
 
@@ -130,6 +167,8 @@ impl Writer {
     pub fn advance(&mut self, freshness: Freshness) {
         let known = self.cache.freshness();
         if known.is_none_or(|known| freshness.improves_on(&known)) {
+            // First, so that a `progress` with this time follows the carts that are idle by then.
+            self.watchers.advance_idle(freshness.as_of, &self.cache);
             self.cache.published.write().freshness = Some(freshness);
             self.refreshed.send_replace(());
         }
@@ -145,6 +184,7 @@ impl Writer {
         self.end_watches(End::Reloaded);
         let mut published = self.cache.published.write();
         let old_carts = std::mem::replace(&mut published.carts, loaded.carts);
+        published.kept = loaded.kept;
         published.is_torn = false;
         published.freshness = freshness;
         published.holes = holes;
@@ -155,19 +195,20 @@ impl Writer {
         drop(old_carts);
     }
 
-    /// A snapshot of the carts that are active at `now`, followed by every later change to them.
-    pub fn watch(&mut self, subject: &Subject, now: Time) -> View<Watch> {
+    /// A snapshot of the carts that the query selects at `now`, followed by every later change to that.
+    pub fn watch(&mut self, query: Arc<Query>, now: Time) -> Result<View<Watch>, TooManyFilters> {
         self.expire(now);
         let View {
             content,
             freshness,
             holes,
-        } = self.cache.scope(subject);
-        View {
-            content: self.watchers.add(subject, content),
+        } = self.cache.scope(&query.subject);
+        let as_of = freshness.as_ref().map_or(Time::MIN, |freshness| freshness.as_of);
+        Ok(View {
+            content: self.watchers.add(query, content, now, as_of)?,
             freshness,
             holes,
-        }
+        })
     }
 
     pub fn end_watches(&mut self, reason: End) {

@@ -3,9 +3,12 @@
 use tokio::runtime::Handle;
 
 use crate::config::Config;
-use crate::postgres::{Access, Mode, Tx};
+use crate::postgres::{Access, Database, Mode, Tx};
+
+pub(super) fn connect(config: &Config) -> anyhow::Result<Database> {
+    Ok(config.database(Access::Tool, Handle::current())?)
+}
 
 pub(super) async fn begin(config: &Config, mode: Mode) -> anyhow::Result<Tx> {
-    let database = config.database(Access::Tool, Handle::current())?;
-    Ok(database.begin(mode).await?)
+    Ok(connect(config)?.begin(mode).await?)
 }

@@ -1,48 +1,57 @@
-//! `export`: the active carts, from one snapshot of the store.
+//! `export`: what the store has that the topic cannot give a new schema, from one snapshot.
+//!
+//! A state from Kafka is left out. Posted again, it would beat the topic's own, which may have more fields.
 
 use std::io::{self, BufWriter, Write};
+use std::time::{Duration, Instant};
 
-use super::connect::begin;
-use super::holes;
+use super::connect::connect;
 use crate::config::Config;
-use crate::event::Content;
-use crate::postgres::{Mode, evidence, feed, store};
-use crate::time::span;
+use crate::postgres::{Database, Mode, Tx, queue, store};
+
+const MAX_WAIT_FOR_QUEUE: Duration = Duration::from_secs(15);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub async fn run(config: &Config) -> anyhow::Result<()> {
-    let mut tx = begin(config, Mode::Snapshot).await?;
-    let progress = feed::follow(&tx, config.topic(), None).await?;
-    match progress.as_of.map(|as_of| progress.now.since(as_of)) {
-        None => eprintln!("cart-replica: the store has not caught up with the topic yet, so this export is partial"),
-        Some(age) if age > config.cache.max_staleness => {
-            eprintln!("cart-replica: the store is {} behind, and so is this export", span(age));
-        }
-        Some(_) => {}
-    }
-
-    for hole in holes::report(config, &evidence::read(&tx).await?, progress.now) {
-        eprintln!(
-            "cart-replica: the store has a hole, and so has this export. {}",
-            hole.detail
-        );
-    }
-
+    let database = connect(config)?;
+    let mut tx = snapshot_with_all_posts(&database).await?;
+    let decoder = database.decoder().await?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let damaged = store::scan_active(&mut tx, progress.now - config.cache.window, |entry| {
-        if let Some(Content::Cart { cart, unkept }) = entry.winner().map(|winner| &winner.content) {
-            writeln!(out, "{}", config.decoder.export(cart, unkept))?;
+    let mut is_whole = true;
+    store::scan_all(&mut tx, |stored| {
+        match &stored.entry {
+            Ok(entry) => {
+                for event in decoder.export(stored.id, entry) {
+                    writeln!(out, "{event}")?;
+                }
+            }
+            Err(damaged) => {
+                is_whole = false;
+                eprintln!("cart-replica: {damaged}");
+            }
         }
         anyhow::Ok(())
     })
     .await?;
     out.flush()?;
     tx.commit().await?;
-    for entry in &damaged {
-        eprintln!("cart-replica: {entry}");
-    }
-    anyhow::ensure!(
-        damaged.is_empty(),
-        "the export lacks the carts whose entries are damaged"
-    );
+    anyhow::ensure!(is_whole, "the export lacks the carts whose entries are damaged");
     Ok(())
+}
+
+/// One that has every event for which a POST got 202 before this call.
+async fn snapshot_with_all_posts(database: &Database) -> anyhow::Result<Tx> {
+    let began = Instant::now();
+    let mut tx = database.begin(Mode::Snapshot).await?;
+    let asked = tx.now().await?;
+    while queue::has_posted_before(&tx, asked).await? {
+        tx.commit().await?;
+        anyhow::ensure!(
+            began.elapsed() < MAX_WAIT_FOR_QUEUE,
+            "posted events are still in the queue, and the export would lack them: let a pod work them off first"
+        );
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        tx = database.begin(Mode::Snapshot).await?;
+    }
+    Ok(tx)
 }

@@ -1,13 +1,16 @@
 //! Arguments and exit codes. One file a command.
 
+mod by;
 mod check;
 mod connect;
 mod dead_letters;
 mod demo;
+mod erase;
 mod explain;
 mod export;
 mod holes;
 mod init;
+mod keys;
 mod logging;
 mod sample;
 mod serve;
@@ -73,11 +76,26 @@ enum Command {
         /// A cart's id, or with --by, a key
         #[arg(allow_negative_numbers = true)]
         id: String,
+        /// For an index of several fields, the key's further values
+        #[arg(allow_negative_numbers = true, requires = "by")]
+        more: Vec<String>,
         /// The index that the key belongs to, such as `warehouse`
         #[arg(long, value_name = "INDEX")]
         by: Option<String>,
     },
-    /// Print the active carts, one a line, in the form that POST /events takes
+    /// Remove carts for good: from every pod, the store, the feed and the dead letters
+    Erase {
+        /// The carts' ids, or with --by, one key: a value for each of the index's fields
+        #[arg(allow_negative_numbers = true, required = true, value_name = "ID")]
+        ids: Vec<String>,
+        /// The index that the key belongs to, such as `user`
+        #[arg(long, value_name = "INDEX")]
+        by: Option<String>,
+    },
+    /// Carry the erasures over to another schema
+    #[command(subcommand)]
+    Erasures(erase::Action),
+    /// Print the states and removals that only came by POST, one a line, in the form that POST /events takes
     Export,
 }
 
@@ -114,7 +132,11 @@ async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCod
         Command::Demo { listen } => demo::run(listen).await?,
         Command::DeadLetters(action) => dead_letters::run(&config()?, action).await?,
         Command::Holes(action) => holes::run(&config()?, action).await?,
-        Command::Explain { id, by } => explain::run(&config()?, &id, by.as_deref()).await?,
+        Command::Explain { id, more, by } => {
+            explain::run(&config()?, &[vec![id], more].concat(), by.as_deref()).await?;
+        }
+        Command::Erase { ids, by } => erase::run(&config()?, ids, by.as_deref()).await?,
+        Command::Erasures(action) => erase::carry(&config()?, action).await?,
         Command::Export => export::run(&config()?).await?,
     }
     Ok(ExitCode::SUCCESS)

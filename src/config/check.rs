@@ -1,5 +1,6 @@
 //! What the settings must satisfy beyond their types.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::error::Error;
@@ -10,6 +11,7 @@ use crate::{holes, kafka, postgres};
 
 /// Each index and each sum costs memory and time for every cart.
 const MAX_FIELDS: usize = 64;
+const MAX_FIELDS_OF_AN_INDEX: usize = 8;
 const MAX_INDEX_NAME: usize = 64;
 const MAX_POOL_SIZE: usize = 1000;
 /// Postgres's and Kafka's own limits.
@@ -53,13 +55,22 @@ pub(super) fn check_rules(rules: &Rules, list_name: &str) -> Result<(), Error> {
     let id = rules.id.parameter();
     let is_taken = PARAMETERS.contains(&id.as_str()) || id == "reason";
     ensure(!is_taken, "events.id", "the API uses that name for something else")?;
-    for (name, field) in &rules.indexes {
+    for (name, fields) in &rules.indexes {
         let setting = format!("indexes.{name}");
         ensure(name != "id", &setting, "`id` is reserved for /get/by-id")?;
         let fault = "an index's name must be letters, digits, `_` and `-`";
         ensure(is_name(name, MAX_INDEX_NAME, "_-"), &setting, fault)?;
+        let keys = fields.parameters();
+        let fault = format!("it must have from 1 to {MAX_FIELDS_OF_AN_INDEX} fields");
+        ensure((1..=MAX_FIELDS_OF_AN_INDEX).contains(&keys.len()), &setting, &fault)?;
+        let are_distinct = BTreeSet::from_iter(&keys).len() == keys.len();
+        ensure(
+            are_distinct,
+            &setting,
+            "two of its fields would have the same parameter",
+        )?;
         let mut taken = PARAMETERS.into_iter().chain(["count", "sum", list_name]);
-        let is_taken = taken.any(|taken| taken == field.parameter());
+        let is_taken = taken.any(|taken| keys.iter().any(|key| key == taken));
         ensure(!is_taken, &setting, "the API uses that field's name for something else")?;
     }
     for (field, values) in &rules.filter {

@@ -109,7 +109,7 @@ impl Config {
         };
         let purpose = Purpose {
             access,
-            rules: self.rules().clone(),
+            decoder: self.decoder.clone(),
             catalog: self.catalog.fingerprint().map(u64::cast_signed),
             topic: self.topic().map(str::to_owned),
             retention: self.store.retention,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
 
-use crate::event::{Field, Rules};
+use crate::event::{IndexFields, Rules};
 use crate::time::parse_span;
 use crate::{catalog, holes, kafka};
 
@@ -20,7 +20,7 @@ pub(super) struct Written {
     pub kafka: Kafka,
     pub registry: catalog::Settings,
     pub events: Rules,
-    pub indexes: BTreeMap<String, Field>,
+    pub indexes: BTreeMap<String, IndexFields>,
     pub cache: Cache,
     pub store: Store,
     pub holes: holes::Settings,

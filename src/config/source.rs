@@ -102,7 +102,7 @@ fn overlay(root: &mut Table, path: &str, text: String) {
     let (name, value) = match names[..] {
         ["kafka", "properties", name] => (name.replace('_', "."), text.into()),
         ["events", "filter", name] => (name.replace("__", "."), list(&text)),
-        ["auth", name] | ["events", name @ ("keep" | "sum")] | ["holes", name @ "optional"] => {
+        ["auth" | "indexes", name] | ["events", name @ ("keep" | "sum")] | ["holes", name @ "optional"] => {
             (name.to_owned(), list(&text))
         }
         ["postgres", name @ "pool_size"] => (name.to_owned(), text.trim().parse().map_or(text.into(), Value::Integer)),

@@ -1,9 +1,11 @@
 //! Numbers read from their digits, with no binary fraction in between.
 
+use std::fmt;
+
+use super::number::Number;
+
 /// This many further zeros make any number but 0 too large for `units`.
 const SATURATING_PLACES: i64 = 40;
-/// A larger exponent gives the same result, since no event has as many digits.
-const MAX_EXPONENT: i64 = 1 << 40;
 
 /// A number to 18 decimals. Further digits are cut off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,26 +22,25 @@ impl Decimal {
     pub const SCALE: u8 = 18;
     pub const ONE: i128 = 10_i128.pow(Self::SCALE as u32);
 
-    /// Reads a number as JSON writes it, and also `+1`, `01`, `.5` and `5.`.
-    /// One too large for `units` comes back as the largest of its sign.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let (negative, text) = signed(text);
-        let (mantissa, exponent) = match text.iter().position(|byte| matches!(byte, b'e' | b'E')) {
-            Some(at) => (&text[..at], exponent(&text[at + 1..])?),
-            None => (text, 0),
-        };
-        let mut parts = mantissa.splitn(2, |&byte| byte == b'.');
-        let whole = parts.next()?;
-        let fraction = parts.next().unwrap_or_default();
-        let digits = whole.iter().chain(fraction);
-        if whole.len() + fraction.len() == 0 || !digits.clone().all(u8::is_ascii_digit) {
-            return None;
-        }
+    pub const ZERO: Self = Self {
+        units: 0,
+        scale: 0,
+        exact: true,
+    };
 
+    /// Reads what a [`Number`] may be. One too large for `units` comes back as the largest of its sign.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let number = Number::parse(text)?;
+        let Number {
+            whole,
+            fraction,
+            exponent,
+            ..
+        } = number;
         let mut places_left = whole.len() as i64 + exponent + i64::from(Self::SCALE);
         let mut units = 0_i128;
         let mut exact = true;
-        for digit in digits.map(|digit| digit - b'0') {
+        for digit in number.digits().map(|digit| digit - b'0') {
             if places_left > 0 {
                 units = units.saturating_mul(10).saturating_add(digit.into());
                 places_left -= 1;
@@ -50,10 +51,25 @@ impl Decimal {
         units = units.saturating_mul(10_i128.saturating_pow(places_left.clamp(0, SATURATING_PLACES) as u32));
         let scale = (fraction.len() as i64 - exponent).clamp(0, Self::SCALE.into()) as u8;
         Some(Self {
-            units: if negative { -units } else { units },
+            units: if number.is_negative { -units } else { units },
             scale,
             exact,
         })
+    }
+
+    /// Whether it is below 10^18, as all that is added up must be.
+    pub fn is_addend(self) -> bool {
+        self.units.abs() < Self::ONE * Self::ONE
+    }
+
+    /// `None` unless the sum is an addend too.
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        let sum = Self {
+            units: self.units.checked_add(other.units)?,
+            scale: self.scale.max(other.scale),
+            exact: self.exact && other.exact,
+        };
+        sum.is_addend().then_some(sum)
     }
 
     /// The number, if it has no fraction and fits.
@@ -65,22 +81,17 @@ impl Decimal {
     }
 }
 
-fn signed(text: &[u8]) -> (bool, &[u8]) {
-    match text {
-        [sign @ (b'-' | b'+'), rest @ ..] => (*sign == b'-', rest),
-        _ => (false, text),
+/// With as many decimals as its scale.
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sign = if self.units < 0 { "-" } else { "" };
+        let digits = self.units.unsigned_abs() / 10_u128.pow((Self::SCALE - self.scale).into());
+        let scale = usize::from(self.scale);
+        let digits = format!("{digits:0>width$}", width = scale + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - scale);
+        let point = if scale > 0 { "." } else { "" };
+        write!(f, "{sign}{whole}{point}{fraction}")
     }
-}
-
-fn exponent(text: &[u8]) -> Option<i64> {
-    let (negative, digits) = signed(text);
-    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
-        return None;
-    }
-    let size = digits.iter().fold(0, |size: i64, digit| {
-        (size * 10 + i64::from(digit - b'0')).min(MAX_EXPONENT)
-    });
-    Some(if negative { -size } else { size })
 }
 
 #[cfg(test)]

@@ -1,22 +1,29 @@
 //! The rules, made ready for reading records.
 
+use std::sync::Arc;
+
 use jiff::tz::TimeZone;
 
 use super::codec::Schemas;
+use super::field::Field;
 use super::keep::Keep;
 use super::reading::Reading;
 use super::record::{Record, Source};
 use super::refusal::Refusal;
 use super::road::Road;
-use super::rules::{Field, Rules};
+use super::rules::Rules;
 use super::transform::Transform;
 use crate::time::Time;
 
+#[derive(Clone)]
 pub struct Decoder {
+    /// The schema's. They alone decide what is kept and what is refused, so that all pods agree on that.
     pub(super) rules: Rules,
-    pub(super) keep: Keep,
+    pub(super) keep: Arc<Keep>,
+    /// Of this pod's own indexes.
+    index_fields: Vec<Field>,
     pub(super) zone: Option<TimeZone>,
-    pub(super) transform: Option<Transform>,
+    pub(super) transform: Option<Arc<Transform>>,
 }
 
 /// A rule that cannot be used.
@@ -39,11 +46,34 @@ impl Decoder {
             fault,
         })?;
         Ok(Self {
-            keep: Keep::of(rules.kept()),
+            keep: Arc::new(Keep::of(rules.kept())),
+            index_fields: rules.index_fields().into_iter().cloned().collect(),
             rules,
             zone,
-            transform,
+            transform: transform.map(Arc::new),
         })
+    }
+
+    /// For a schema that was made with the `recorded` rules. Its own must not conflict with those.
+    pub fn for_schema(&self, recorded: Rules) -> Self {
+        Self {
+            keep: Arc::new(Keep::of(recorded.kept())),
+            rules: recorded,
+            ..self.clone()
+        }
+    }
+
+    pub fn kept(&self) -> &Arc<Keep> {
+        &self.keep
+    }
+
+    /// Those that [`Event::keys`](super::Event::keys) is for.
+    pub fn index_fields(&self) -> &[Field] {
+        &self.index_fields
+    }
+
+    pub fn zone(&self) -> Option<&TimeZone> {
+        self.zone.as_ref()
     }
 
     pub fn rules(&self) -> &Rules {

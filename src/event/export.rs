@@ -1,31 +1,71 @@
-//! A stored cart as an event again.
+//! What was posted, as events again.
 
 use super::cart::Cart;
 use super::decode::Decoder;
+use super::field::{Field, first_name};
 use super::json::{List, Raw, quote};
+use super::merge::Entry;
 use super::rules::Format;
+use super::state::{Content, State};
+use crate::time::Time;
+
+/// The member in which an exported Debezium delete says when it was first posted, in nanoseconds.
+const FIRST_POSTED: &str = "first_posted";
+
+/// That time, if the posted text has it.
+pub(super) fn first_posted(value: &[u8]) -> Option<Time> {
+    let change = Raw(str::from_utf8(value).ok()?.trim_ascii());
+    change.member(FIRST_POSTED)?.0.parse().ok().map(Time)
+}
 
 impl Decoder {
-    /// An event that these rules read as `cart`. `unkept` are the values of the filter fields
-    /// that the cart does not show, without which the event would be refused.
-    pub fn export(&self, cart: &Cart, unkept: &[String]) -> String {
-        let mut json = cart.json.to_string();
-        // A filter that passes null passes an absent field too.
-        for (field, value) in self
-            .unkept_filter_fields()
-            .zip(unkept)
-            .filter(|(_, value)| *value != "null")
-        {
-            let mut grafted = String::new();
-            graft(Raw(&json), field.path(), value, &mut grafted);
-            json = grafted;
-        }
+    /// The events that give another schema all that this entry has and the topic does not.
+    pub fn export<'a>(&'a self, id: &'a str, entry: &'a Entry) -> impl Iterator<Item = String> {
+        let null = entry.posted_null_time().map(|Time(nanos)| {
+            let row = with("{}", &self.rules.id, &quote(id));
+            format!(r#"{{"op":"d","before":{row},"{FIRST_POSTED}":{nanos}}}"#)
+        });
+        null.into_iter()
+            .chain(entry.only_posted().map(move |state| self.event(id, state)))
+    }
+
+    /// An event that these rules read as the state. One that was filtered has nothing left but to be a delete.
+    fn event(&self, id: &str, state: &State) -> String {
+        let json = match &state.content {
+            Content::Cart { cart, unkept } => self.cart_with(cart, unkept),
+            Content::Deleted | Content::Filtered => self.delete(id, state),
+        };
         match self.rules.format {
             Format::Json => json,
             // The schema is empty because the values need no conversion.
             Format::Debezium => format!(r#"{{"schema":{{}},"payload":{{"op":"r","after":{json}}}}}"#),
         }
     }
+
+    /// `unkept` are the values of the filter fields that the cart does not show. Without them it would be refused.
+    fn cart_with(&self, cart: &Cart, unkept: &[String]) -> String {
+        let values = self.unkept_filter_fields().zip(unkept);
+        // A filter that passes null passes an absent field too.
+        let needed = values.filter(|(_, value)| *value != "null");
+        needed.fold(cart.json.to_string(), |json, (field, value)| with(&json, field, value))
+    }
+
+    fn delete(&self, id: &str, state: &State) -> String {
+        let rules = &self.rules;
+        let mut json = with("{}", &rules.id, &quote(id));
+        json = with(&json, &rules.version, &state.version.0.to_string());
+        // Where the time is the version, that has given it in nanoseconds.
+        if rules.version != rules.updated_at && state.time != State::UNKNOWN_TIME {
+            json = with(&json, &rules.updated_at, &format!(r#""{:.9}""#, state.time));
+        }
+        with(&json, &rules.deleted, "true")
+    }
+}
+
+fn with(object: &str, field: &Field, value: &str) -> String {
+    let mut json = String::new();
+    graft(Raw(object), field.path(), value, &mut json);
+    json
 }
 
 /// Writes `object` with `value` at `path`, and its members in their order.
@@ -33,7 +73,7 @@ fn graft(object: Raw, path: &str, value: &str, out: &mut String) {
     if path.is_empty() {
         return out.push_str(value);
     }
-    let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    let (name, rest) = first_name(path);
     let present = object.object().map(|object| object.0).unwrap_or_default();
     let mut members = List::open(out, '{');
     for member in &present {
@@ -51,8 +91,8 @@ fn graft(object: Raw, path: &str, value: &str, out: &mut String) {
 
 #[cfg(test)]
 mod tests {
-    use crate::event::{Content, Record, Source};
-    use crate::model::{cart, decoder};
+    use crate::event::{Content, Entry, Record, Source};
+    use crate::model::{cart, cart_at, decoder, seconds};
     use crate::time::Time;
 
     #[test]
@@ -65,9 +105,62 @@ mod tests {
             .unwrap()
             .events
             .remove(0);
-        let Content::Cart { cart, unkept } = &event.state().unwrap().content else {
-            panic!("it was removed")
+        assert_eq!(decoder.event("c1", event.state().unwrap()), sent);
+    }
+
+    #[test]
+    fn an_exported_debezium_delete_removes_only_what_it_did_when_it_was_first_posted() {
+        let decoder = decoder("events.format = 'debezium'");
+        let then = Time::system() - seconds(100);
+        let read =
+            |source, offset, json, arrived| decoder.decode(source, &Record::posted(offset, json), arrived).unwrap();
+        let delete = read(
+            Source::Post,
+            5,
+            r#"{"op":"d","before":{"cart_id":"c1"}}"#.to_owned(),
+            then,
+        );
+        let exported = Vec::from_iter(decoder.export("c1", &Entry::of_all(&[delete])["c1"])).concat();
+        let kafka = Source::Kafka {
+            incarnation: 1,
+            partition: 0,
         };
-        assert_eq!(decoder.export(cart, unkept), sent);
+        for (source, time, is_served) in [
+            (kafka, then, false),
+            (kafka, then + seconds(1), true),
+            (Source::Post, then + seconds(1), true),
+        ] {
+            let state = format!(r#"{{"op":"c","after":{}}}"#, cart_at("c1", 1, "w1", time));
+            let readings = [
+                read(source, 1, state, time),
+                read(Source::Post, 9, exported.clone(), Time::system()),
+            ];
+            assert_eq!(Entry::of_all(&readings)["c1"].served().is_ok(), is_served);
+        }
+    }
+
+    #[test]
+    fn an_exported_removal_has_its_version_and_its_time_under_any_rules() {
+        for settings in [
+            "",
+            "version = 'updated_at'",
+            "format = 'debezium'\ndeleted = 'flags.gone'",
+        ] {
+            let decoder = decoder(&format!("[events]\nfilter.warehouse_id = ['w2']\n{settings}"));
+            let read = |json| {
+                let reading = decoder.decode(Source::Post, &Record::posted(0, json), Time::system());
+                reading.unwrap().events[0].state().unwrap().clone()
+            };
+            let mut sent = cart("c1", 7, "w1");
+            if settings.contains("debezium") {
+                sent = format!(r#"{{"op":"u","after":{sent}}}"#);
+            }
+            let filtered = read(sent);
+            let again = read(decoder.event("c1", &filtered));
+            assert_eq!(
+                (again.version, again.time, again.content),
+                (filtered.version, filtered.time, Content::Deleted)
+            );
+        }
     }
 }

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
+use super::field::Field;
 use super::json::Raw;
 use super::refusal::{Refusal, refuse};
-use super::rules::Field;
 use super::scalar::{boolean, integer};
 
 /// Stands in a list for a field that is null or absent.

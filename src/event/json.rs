@@ -7,10 +7,10 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::field::{Field, first_name};
 use super::limits::MAX_DEPTH;
 use super::parts::parts;
 use super::refusal::{Refusal, refuse};
-use super::rules::Field;
 
 /// The most of a value that a message quotes.
 const QUOTED_CHARACTERS: usize = 60;
@@ -62,8 +62,23 @@ impl<'a> Raw<'a> {
         Some(Object(members))
     }
 
+    /// An object's first member of this name. The members after it are not looked at.
+    pub fn member(self, name: &str) -> Option<Self> {
+        let mut parts = self.0.starts_with('{').then(|| parts(self.0).map(Raw))?;
+        loop {
+            let (label, value) = parts.next().zip(parts.next())?;
+            if label.scalar().is_some_and(|label| label == name) {
+                return Some(value);
+            }
+        }
+    }
+
+    pub fn is_array(self) -> bool {
+        self.0.starts_with('[')
+    }
+
     pub fn array(self) -> Option<impl Iterator<Item = Raw<'a>>> {
-        self.0.starts_with('[').then(|| parts(self.0).map(Raw))
+        self.is_array().then(|| parts(self.0).map(Raw))
     }
 
     /// Appends the value without the white space between its tokens.
@@ -171,19 +186,25 @@ impl<'a> Object<'a> {
         Ok(self.find(field)?.filter(|value| !value.is_null()))
     }
 
-    /// Whether a name on the path is missing. A null on the way stands for all that would be within it.
-    pub fn lacks(&self, path: &str) -> bool {
-        match path.split_once('.') {
-            None => self.get(path).is_none(),
-            Some((name, rest)) => self
-                .get(name)
-                .is_none_or(|value| value.object().is_some_and(|inner| inner.lacks(rest))),
+    /// `path` is what remains of the field's path at this object.
+    fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
+        let (name, rest) = first_name(path);
+        let Some(value) = self.step(field, path)? else {
+            return Ok(None);
+        };
+        if rest.is_empty() {
+            return Ok(Some(value));
+        }
+        match value.object() {
+            Some(inner) => inner.descend(field, rest),
+            None if value.is_null() => Ok(None),
+            None => Err(not_an_object(field, name, value)),
         }
     }
 
-    /// `path` is what remains of the field's path at this object.
-    fn descend(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
-        let (name, rest) = path.split_once('.').unwrap_or((path, ""));
+    /// The member that has the first name of `path`, which is what remains of the field's path at this object.
+    pub(super) fn step(&self, field: &Field, path: &str) -> Result<Option<Raw<'a>>, Refusal> {
+        let (name, _) = first_name(path);
         let mut named = self.0.iter().filter(|member| member.name == name);
         let Some(&Member { value, .. }) = named.next() else {
             self.refuse_twin(field, name)?;
@@ -193,14 +214,7 @@ impl<'a> Object<'a> {
         if named.next().is_some() {
             refuse!("`{name}` appears twice in one object: the duplicate makes `{field}` ambiguous");
         }
-        if rest.is_empty() {
-            return Ok(Some(value));
-        }
-        match value.object() {
-            Some(inner) => inner.descend(field, rest),
-            None if value.is_null() => Ok(None),
-            None => refuse!("`{field}` cannot be read, because `{name}` is not an object (it is {value})"),
-        }
+        Ok(Some(value))
     }
 
     fn refuse_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
@@ -216,12 +230,7 @@ impl<'a> Member<'a> {
 
     /// Refuses a member whose name differs from the absent `name` only in case and separators.
     pub fn refuse_if_twin(&self, field: &Field, name: &str) -> Result<(), Refusal> {
-        fn letters(name: &str) -> impl Iterator<Item = u8> {
-            name.bytes()
-                .filter(|byte| !b"_-. ".contains(byte))
-                .map(|byte| byte.to_ascii_lowercase())
-        }
-        if letters(&self.name).eq(letters(name)) {
+        if are_twins(&self.name, name) {
             refuse!(
                 "`{field}` is missing, but {} is there: the settings must spell it as the events do",
                 self.label
@@ -229,6 +238,22 @@ impl<'a> Member<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether two names differ at most in case and separators.
+pub(super) fn are_twins(one: &str, other: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes()
+            .filter(|byte| !b"_-. ".contains(byte))
+            .map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(one).eq(letters(other))
+}
+
+pub(super) fn not_an_object(field: &Field, name: &str, value: Raw) -> Refusal {
+    Refusal(format!(
+        "`{field}` cannot be read, because `{name}` is not an object (it is {value})"
+    ))
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Refusal> {

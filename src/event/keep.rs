@@ -1,21 +1,30 @@
 //! The projection of a state onto the kept fields.
 
+use super::field::Field;
 use super::json::{List, Object, Raw};
 use super::refusal::Refusal;
-use super::rules::Field;
 
 /// Which part of a value is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Keep {
     All,
     Only(Vec<Branch>),
 }
 
 /// What is kept of one member.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Branch {
     name: String,
     /// A field that leads through this branch, for messages.
     field: Field,
     keep: Keep,
+}
+
+/// What to do about a member that has nearly the name of an absent one.
+#[derive(Clone, Copy, PartialEq)]
+enum Twins {
+    Refuse,
+    Ignore,
 }
 
 impl Keep {
@@ -63,16 +72,36 @@ impl Keep {
         matches!(field.path().split('.').try_fold(self, Self::member), Some(Self::All))
     }
 
+    /// Whether any part of the field is kept.
+    pub fn touches(&self, field: &Field) -> bool {
+        field.path().split('.').try_fold(self, Self::member).is_some()
+    }
+
+    /// The kept members of a cart that is already stored.
+    pub fn project(&self, json: &str) -> String {
+        let mut out = String::new();
+        self.write_value(Raw(json), Twins::Ignore, &mut out)
+            .expect("only twins are refused");
+        out
+    }
+
     /// Appends the kept members in their own order, on one line.
-    pub fn write(&self, object: &Object, out: &mut String) -> Result<(), Refusal> {
+    pub(super) fn write(&self, object: &Object, out: &mut String) -> Result<(), Refusal> {
+        self.write_members(object, Twins::Refuse, out)
+    }
+
+    fn write_members(&self, object: &Object, twins: Twins, out: &mut String) -> Result<(), Refusal> {
         let mut members = List::open(out, '{');
         for member in &object.0 {
             if let Some(keep) = self.member(&member.name).filter(|keep| keep.reaches(member.value)) {
-                keep.write_value(member.value, members.member(member.label))?;
+                keep.write_value(member.value, twins, members.member(member.label))?;
             }
         }
         members.close('}');
-        self.refuse_twins(object)
+        match twins {
+            Twins::Refuse => self.refuse_twins(object),
+            Twins::Ignore => Ok(()),
+        }
     }
 
     /// Refuses an object that lacks a kept member, but has one with nearly its name.
@@ -90,11 +119,11 @@ impl Keep {
         matches!(self, Self::All) || value.is_nested() || value.is_null()
     }
 
-    fn write_value(&self, value: Raw, out: &mut String) -> Result<(), Refusal> {
+    fn write_value(&self, value: Raw, twins: Twins, out: &mut String) -> Result<(), Refusal> {
         if matches!(self, Self::All) || value.is_null() {
             value.write(out);
         } else if let Some(object) = value.object() {
-            self.write(&object, out)?;
+            self.write_members(&object, twins, out)?;
         } else {
             let mut elements = List::open(out, '[');
             for element in value
@@ -103,7 +132,7 @@ impl Keep {
                 .flatten()
                 .filter(|&element| self.reaches(element))
             {
-                self.write_value(element, elements.element())?;
+                self.write_value(element, twins, elements.element())?;
             }
             elements.close(']');
         }

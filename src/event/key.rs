@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::envelope::key_in_wrapper;
+use super::field::Field;
 use super::json::Raw;
-use super::rules::Field;
 use super::scalar;
 
 /// The id in a key that is plain text, a JSON string or an object, or one of those wrapped by Kafka Connect.

@@ -13,3 +13,5 @@ pub const MAX_AHEAD: Duration = Duration::from_secs(600);
 pub const MAX_STATES_IN_A_RECORD: usize = 10_000;
 /// The most names and values in a record that is held as a tree, which takes far more memory than its text.
 pub const MAX_VALUES: usize = 500_000;
+/// The most groups of one index that a cart may be in.
+pub const MAX_KEYS_OF_A_CART: usize = 10_000;

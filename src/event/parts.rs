@@ -29,7 +29,7 @@ fn end_of_part(bytes: &[u8], start: usize) -> Option<usize> {
     }
 }
 
-fn closing_quote(bytes: &[u8], opening_quote: usize) -> Option<usize> {
+pub(super) fn closing_quote(bytes: &[u8], opening_quote: usize) -> Option<usize> {
     let mut at = opening_quote + 1;
     loop {
         match bytes.get(at)? {

@@ -6,9 +6,9 @@ use std::cell::OnceCell;
 use super::codec::{Document, Schemas, Side};
 use super::decode::Decoder;
 use super::envelope::{self, Opener, Origin, Part};
+use super::erasure::Remains;
 use super::json::{Object, Raw, quote};
 use super::keep::Keep;
-use super::key;
 use super::limits::{MAX_EVENT_BYTES, MAX_STATES_IN_A_RECORD};
 use super::null::{KeyHash, Null, Target};
 use super::reading::Reading;
@@ -17,6 +17,7 @@ use super::refusal::{Refusal, refuse};
 use super::row::Row;
 use super::state::{Event, Fact};
 use super::transform::{Context, Input, Transform};
+use super::{export, key};
 use crate::time::Time;
 
 /// One record on its way.
@@ -97,19 +98,42 @@ impl<'a> Road<'a> {
     /// The JSON of each of its states, before any field is read.
     pub fn documents(&self) -> Result<Vec<String>, Refusal> {
         let mut documents = Vec::new();
+        self.add_documents(&mut documents)?;
+        Ok(documents)
+    }
+
+    fn add_documents(&self, documents: &mut Vec<String>) -> Result<(), Refusal> {
         self.walk(&mut |found| {
             let Found::State(row) = found else { return Ok(()) };
             let mut json = String::new();
             Keep::All.write(&row.object, &mut json)?;
             documents.push(json);
             Ok(())
-        })?;
-        Ok(documents)
+        })
+    }
+
+    /// For a record that is refused.
+    pub fn remains(&self) -> Remains {
+        let text = |side: Side| match self.document(side)? {
+            Ok(document) => Some(document.text.into_owned()),
+            Err(_) => Some(String::from_utf8_lossy(side.of(self.record)?).into_owned()),
+        };
+        let mut documents = Vec::new();
+        _ = self.add_documents(&mut documents);
+        Remains {
+            documents,
+            value: text(Side::Value).unwrap_or_default(),
+            key: text(Side::Key),
+            sent: self.record.time.unwrap_or(self.arrived).min(self.arrived),
+        }
     }
 
     /// A POST skips it.
     fn transform(&self) -> Option<&Transform> {
-        self.decoder.transform.as_ref().filter(|_| self.source != Source::Post)
+        self.decoder
+            .transform
+            .as_deref()
+            .filter(|_| self.source != Source::Post)
     }
 
     fn document(&self, side: Side) -> Option<Result<Document<'a>, Refusal>> {
@@ -241,14 +265,10 @@ impl<'a> Road<'a> {
 
     /// The states that the record has given so far came before the null value.
     fn add_null(&self, deleted_row: Option<Object>, reading: &mut Reading) -> Result<(), Refusal> {
-        let null = |target| Null {
-            place: Place {
-                source: self.source,
-                offset: self.record.offset,
-            },
-            time: self.record.time.unwrap_or(self.arrived),
-            target,
-        };
+        let (offset, time) = self.offset_and_time_of_null();
+        let source = self.source;
+        let place = Place { source, offset };
+        let null = |target| Null { place, time, target };
         if let Some(id) = deleted_row.and_then(|row| self.id_in_deleted_row(&row)) {
             reading.events.retain(|event| event.id != id);
             // The same cart may have come under another key, as another row.
@@ -277,6 +297,15 @@ impl<'a> Road<'a> {
         reading.events.extend(named);
         reading.null_by_key = Some(null(Target::ForeignKey(key)));
         Ok(())
+    }
+
+    /// A delete that has been exported keeps its time, and comes before all that is posted here.
+    fn offset_and_time_of_null(&self) -> (i64, Time) {
+        let posted = self.record.value.as_deref().filter(|_| self.source == Source::Post);
+        match posted.and_then(export::first_posted) {
+            Some(time) => (-1, time.min(self.arrived)),
+            None => (self.record.offset, self.record.time.unwrap_or(self.arrived)),
+        }
     }
 
     /// `None` if the record's key is the better guide.

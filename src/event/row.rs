@@ -1,17 +1,20 @@
 //! Reads one state out of a JSON object.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::cart::Cart;
 use super::decode::Decoder;
 use super::envelope::{self, Origin};
+use super::field::{Field, IndexFields};
 use super::json::{Member, Object, Raw};
 use super::keep::Keep;
+use super::path::PathEnd;
 use super::record::{Place, Record, Source};
 use super::refusal::{Refusal, refuse};
-use super::rules::{Field, Format};
+use super::rules::Format;
 use super::state::{Content, Event, Fact, State, Version};
-use super::{filter, scalar, times};
+use super::{derive, filter, scalar, times};
 use crate::time::Time;
 
 /// A state as JSON, and what is known of it from outside.
@@ -32,17 +35,14 @@ impl<'a> Row<'a> {
         let (content, keys) = if self.is_deleted()? {
             (Content::Deleted, None)
         } else if !self.passes_filter()? {
-            (Content::Filtered, self.keys().ok())
+            (Content::Filtered, Some(self.keys()))
         } else {
             self.object.0.iter().try_for_each(|column| self.check_kept(column))?;
             let updated_at = self.updated_at()?;
-            let keys = self.keys()?;
-            self.decoder
-                .rules
-                .sum
-                .iter()
-                .try_for_each(|field| self.check_sum(field))?;
-            (self.kept(&id, updated_at)?, Some(keys))
+            let rules = &self.decoder.rules;
+            rules.indexes.values().try_for_each(|index| self.check_index(index))?;
+            rules.sum.iter().try_for_each(|field| self.check_sum(field))?;
+            (self.kept(&id, updated_at)?, Some(self.keys()))
         };
         let time = match &content {
             Content::Cart { cart, .. } => cart.updated_at,
@@ -77,7 +77,7 @@ impl<'a> Row<'a> {
         if self.is_deleted() != Ok(true) && self.passes_filter() != Ok(false) {
             faults.extend(self.object.0.iter().map(|column| self.check_kept(column).err()));
             faults.push(self.updated_at().err());
-            faults.extend(rules.indexes.values().map(|field| self.key(field).err()));
+            faults.extend(rules.indexes.values().map(|index| self.check_index(index).err()));
             faults.extend(rules.sum.iter().map(|field| self.check_sum(field).err()));
             faults.push(self.kept("", Time::MIN).err());
         }
@@ -125,9 +125,12 @@ impl<'a> Row<'a> {
 
     /// A better reason why a value is no number, if there is one.
     fn blame_base64(&self, field: &Field, value: Raw, refusal: Refusal) -> Refusal {
-        let is_padded = value.0.ends_with("=\"") && !self.origin.is_typed;
-        let better = envelope::refuse_base64(field, value).err().filter(|_| is_padded);
-        better.unwrap_or(refusal)
+        let better = envelope::refuse_base64(field, value).err();
+        better.filter(|_| self.is_padded(value)).unwrap_or(refusal)
+    }
+
+    fn is_padded(&self, value: Raw) -> bool {
+        value.0.ends_with("=\"") && !self.origin.is_typed
     }
 
     fn is_deleted(&self) -> Result<bool, Refusal> {
@@ -187,39 +190,44 @@ impl<'a> Row<'a> {
         Ok(())
     }
 
-    fn keys(&self) -> Result<Vec<Option<String>>, Refusal> {
-        self.decoder
-            .rules
-            .indexes
-            .values()
-            .map(|field| self.key(field))
-            .collect()
-    }
-
-    fn key(&self, field: &Field) -> Result<Option<String>, Refusal> {
-        match self.object.find(field)? {
-            Some(value) => Ok(scalar::group_key(field, value)?.map(Cow::into_owned)),
-            None => Ok(None),
-        }
+    fn keys(&self) -> Vec<Option<String>> {
+        let key = |field| derive::plain_value(&self.object, field).map(Cow::into_owned);
+        self.decoder.index_fields().iter().map(key).collect()
     }
 
     fn absent_keys(&self, keys: &[Option<String>]) -> Vec<usize> {
-        let indexes = self.decoder.rules.indexes.values().zip(keys).enumerate();
-        let absent = indexes.filter(|(_, (field, key))| key.is_none() && self.object.lacks(field.path()));
-        absent.map(|(index, _)| index).collect()
+        let fields = self.decoder.index_fields().iter().zip(keys).enumerate();
+        let absent = fields.filter(|(_, (field, key))| key.is_none() && self.object.lacks(field));
+        absent.map(|(place, _)| place).collect()
+    }
+
+    fn check_index(&self, index: &IndexFields) -> Result<(), Refusal> {
+        let mut fault = None;
+        derive::memberships(&self.object, index, &BTreeSet::new(), &mut fault);
+        fault.map_or(Ok(()), Err)
     }
 
     fn check_sum(&self, field: &Field) -> Result<(), Refusal> {
-        let Some(value) = self.object.find_present(field)? else {
+        let mut fault = None;
+        derive::addend(&self.object, field, &mut fault);
+        if fault.is_none() && !self.lacks_types() {
             return Ok(());
-        };
-        if self.lacks_types() {
-            envelope::refuse_base64(field, value)?;
         }
-        match scalar::addend(field, value) {
-            Ok(_) => Ok(()),
-            Err(refusal) => Err(self.blame_base64(field, value, refusal)),
-        }
+        self.base64_in(field).or(fault).map_or(Ok(()), Err)
+    }
+
+    /// Debezium writes a decimal in base64, and some of that looks like a number.
+    fn base64_in(&self, field: &Field) -> Option<Refusal> {
+        let mut found = None;
+        self.object.any_at(field, |end| {
+            if let PathEnd::Value(value) = end
+                && (self.lacks_types() || self.is_padded(value))
+            {
+                found = envelope::refuse_base64(field, value).err();
+            }
+            found.is_some()
+        });
+        found
     }
 
     fn kept(&self, id: &str, updated_at: Time) -> Result<Content, Refusal> {

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use super::decimal::Decimal;
+use super::field::Field;
 use super::json::Raw;
 use super::limits::MAX_KEY_BYTES;
 use super::refusal::{Refusal, refuse};
-use super::rules::Field;
 use super::state::Version;
 use super::times;
 use crate::time::Time;
@@ -89,15 +89,12 @@ pub fn is_deleted(field: &Field, value: Raw, now: Time) -> Result<bool, Refusal>
     }
 }
 
-/// The text of a value to add up.
-pub fn addend<'a>(field: &Field, value: Raw<'a>) -> Result<Cow<'a, str>, Refusal> {
-    let Some((number, text)) = number(value).zip(value.scalar()) else {
-        refuse!("`{field}` is not a number, and `events.sum` adds it up (it is {value})");
-    };
-    if number.units.abs() >= Decimal::ONE * Decimal::ONE {
-        refuse!("`{field}` must be below 10^18 for `events.sum` to add it up (it is {value})");
+pub fn addend(field: &Field, value: Raw) -> Result<Decimal, Refusal> {
+    match number(value) {
+        Some(number) if number.is_addend() => Ok(number),
+        Some(_) => refuse!("`{field}` must be below 10^18 for `events.sum` to add it up (it is {value})"),
+        None => refuse!("`{field}` is not a number, and `events.sum` adds it up (it is {value})"),
     }
-    Ok(text)
 }
 
 #[cfg(test)]

@@ -56,6 +56,10 @@ impl State {
         }
     }
 
+    pub(super) fn is_made_up(&self) -> bool {
+        self.time == Time::MIN
+    }
+
     pub fn cart(&self) -> Option<&Cart> {
         match &self.content {
             Content::Cart { cart, .. } => Some(cart),
@@ -80,25 +84,41 @@ pub enum Fact {
     Null(Null),
 }
 
+impl Fact {
+    /// When it happened. If that is not known, it was long ago.
+    pub fn time(&self) -> Time {
+        match self {
+            Self::State(state) if state.time == State::UNKNOWN_TIME => Time::MIN,
+            Self::State(state) => state.time,
+            Self::Null(null) => null.time,
+        }
+    }
+}
+
 /// What a record says about one cart.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     pub id: String,
     pub fact: Fact,
-    /// The state's key in each of the rules' indexes, filtered or not. Deletes and null values have none.
+    /// The state's value in each field of the pod's indexes, filtered or not, unless that lies in an array.
+    /// Deletes and null values have none.
     pub keys: Option<Vec<Option<String>>>,
     /// The places in `keys` whose field is not there at all, even as null.
     pub absent_keys: Vec<usize>,
 }
 
 impl Event {
-    pub fn null(id: String, null: Null) -> Self {
+    pub fn without_keys(id: String, fact: Fact) -> Self {
         Self {
             id,
-            fact: Fact::Null(null),
+            fact,
             keys: None,
             absent_keys: Vec::new(),
         }
+    }
+
+    pub fn null(id: String, null: Null) -> Self {
+        Self::without_keys(id, Fact::Null(null))
     }
 
     pub fn state(&self) -> Option<&State> {

@@ -4,10 +4,10 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 
 use super::decimal::Decimal;
-use super::json::{Object, Raw};
+use super::field::Field;
+use super::json::{Object, Raw, quote};
 use super::limits::MAX_AHEAD;
 use super::refusal::{Refusal, refuse};
-use super::rules::Field;
 use super::scalar::number;
 use crate::time::{Time, span};
 
@@ -55,6 +55,11 @@ pub fn time(field: &Field, value: Raw, zone: Option<&TimeZone>, now: Time) -> Re
         );
     }
     Ok(time)
+}
+
+/// A time that a request gives, in any form that an event may have.
+pub fn time_in_text(text: &str, field: &Field, zone: Option<&TimeZone>) -> Option<Time> {
+    time(field, Raw(&quote(text)), zone, Time::MAX).ok()
 }
 
 /// Whether a column such as `deleted_at` says that it has happened. `None` if it holds no time, or a future one.

@@ -5,7 +5,7 @@ use super::evidence::Evidence;
 use super::hole::{Cause, Hole, Holes};
 use super::settings::Settings;
 use super::streak::{LONG, Streak};
-use crate::event::{Field, Rules};
+use crate::event::{IndexFields, Rules};
 use crate::time::Time;
 
 /// Fewer refusals in a span are a trickle, whatever their share.
@@ -17,8 +17,8 @@ const MIN_REFUSED_FROM_THE_START: u64 = 10;
 #[derive(Clone)]
 pub struct Judge {
     settings: Settings,
-    /// Each index's name and field, in the order of the rules.
-    indexes: Vec<(String, Field)>,
+    /// Each index's name and fields, in the order of the rules.
+    indexes: Vec<(String, IndexFields)>,
 }
 
 impl Judge {
@@ -92,7 +92,9 @@ impl Judge {
     }
 
     fn absent_fields(&self, evidence: &Evidence) -> impl Iterator<Item = Cause> {
-        self.indexes.iter().enumerate().filter_map(|(index, (name, field))| {
+        let indexes = self.indexes.iter().enumerate();
+        let fields = indexes.flat_map(|(index, (name, fields))| fields.0.iter().map(move |field| (index, name, field)));
+        fields.filter_map(|(index, name, field)| {
             let absences = evidence.absences.get(field.path())?;
             let was_usual = absences.is_out_of_character() || evidence.usual_fields.contains(field.path());
             let is_missed = absences.length >= LONG && (was_usual || absences.good == 0);

@@ -10,6 +10,7 @@ mod judge;
 mod loss;
 mod settings;
 mod streak;
+mod survey;
 mod tally;
 mod words;
 
@@ -21,5 +22,6 @@ pub use hole::{Cause, Hole, Holes};
 pub use judge::Judge;
 pub use loss::Loss;
 pub use settings::{Settings, Share};
+pub use survey::Survey;
 pub use tally::Tally;
 pub use words::HoleReport;

@@ -4,30 +4,31 @@ use super::buckets::Counts;
 use super::evidence::Evidence;
 use super::loss::Loss;
 use super::streak::{Stamp, Streak};
-use crate::event::{Content, Event, Reading, Record, Refusal, Rules, Source};
+use crate::event::{Content, Decoder, Event, Field, Reading, Record, Refusal, Source};
 use crate::time::Time;
 
 /// Takes each record with what became of it.
 pub struct Tally<'a> {
-    rules: &'a Rules,
+    index_fields: &'a [Field],
     is_from_kafka: bool,
     /// These records were counted before, as refused.
     is_replay: bool,
     arrived: Time,
     evidence: Evidence,
-    /// In the order of the indexes.
+    /// In the order of the fields.
     absences: Vec<Streak>,
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(rules: &'a Rules, source: Source, arrived: Time, is_replay: bool) -> Self {
+    pub fn new(decoder: &'a Decoder, source: Source, arrived: Time, is_replay: bool) -> Self {
+        let index_fields = decoder.index_fields();
         Self {
-            rules,
+            index_fields,
             is_from_kafka: source != Source::Post,
             is_replay,
             arrived,
             evidence: Evidence::default(),
-            absences: vec![Streak::default(); rules.indexes.len()],
+            absences: vec![Streak::default(); index_fields.len()],
         }
     }
 
@@ -58,8 +59,8 @@ impl<'a> Tally<'a> {
         let has_cart = |event: &&Event| event.state().is_some_and(|state| state.cart().is_some());
         for event in reading.events.iter().filter(has_cart) {
             self.evidence.has_served = true;
-            for (index, absences) in self.absences.iter_mut().enumerate() {
-                absences.add(stamp, !event.absent_keys.contains(&index));
+            for (place, absences) in self.absences.iter_mut().enumerate() {
+                absences.add(stamp, !event.absent_keys.contains(&place));
             }
         }
     }
@@ -85,7 +86,7 @@ impl<'a> Tally<'a> {
 
     pub fn finish(mut self) -> Evidence {
         if self.evidence.has_served {
-            let paths = self.rules.indexes.values().map(|field| field.path().to_owned());
+            let paths = self.index_fields.iter().map(|field| field.path().to_owned());
             self.evidence.absences = paths.zip(self.absences).collect();
         }
         self.evidence

@@ -73,7 +73,7 @@ impl Replica {
     }
 
     fn work(&mut self, source: Source, arrived: u64, is_replay: bool, records: &[Record]) {
-        let mut tally = Tally::new(self.decoder.rules(), source, at(arrived), is_replay);
+        let mut tally = Tally::new(&self.decoder, source, at(arrived), is_replay);
         for record in records {
             match self.decoder.decode(source, record, at(arrived)) {
                 Ok(reading) => tally.add(record, &reading),

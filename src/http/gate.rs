@@ -12,7 +12,8 @@ use crate::actors::messages::ClientWaiting;
 use crate::cache::{Cache, Freshness};
 use crate::diagnosis::{Behind, Diagnoser};
 use crate::holes::Hole;
-use crate::runtime::Mailbox;
+use crate::query::Query;
+use crate::runtime::{Mailbox, Offload};
 use crate::time::{Clock, Time};
 
 pub(super) const AS_OF: HeaderName = HeaderName::from_static("replica-as-of");
@@ -61,6 +62,7 @@ pub struct Gate {
     /// Whether a refusal may give an actor's error, which can name hosts and users. `/readyz` takes no token.
     pub shows_errors: bool,
     pub incomplete_reads: IntCounter,
+    pub offload: Offload,
 }
 
 impl Gate {
@@ -70,6 +72,16 @@ impl Gate {
 
     fn meets(&self, freshness: &Freshness, demand: Demand) -> bool {
         freshness.age_at(demand.arrived) <= self.bound(demand)
+    }
+
+    /// All that comes before a read takes its view. Call `admit` on that.
+    pub(super) async fn prepare(&self, query: &Arc<Query>, demand: Demand) -> Result<(), Problem> {
+        self.wait(demand).await;
+        if query.reads_carts() {
+            // Boxed, like the wait.
+            Box::pin(self.check_fields(query, demand)).await?;
+        }
+        Ok(())
     }
 
     /// If the client names its bound, waits a while for a state that meets it. Call `admit` next.
@@ -101,6 +113,21 @@ impl Gate {
         for actor in &self.can_hurry {
             actor.tell(ClientWaiting);
         }
+    }
+
+    /// Refuses a query that names a field which the carts do not have.
+    async fn check_fields(&self, query: &Arc<Query>, demand: Demand) -> Result<(), Problem> {
+        // Only a pod that can answer knows what there is.
+        self.admit_fresh(self.cache.freshness(), demand)?;
+        self.cache.check_kept(query)?;
+        let cutoff = self.cutoff(None);
+        if !self.cache.knows_present(query, cutoff) {
+            let cache = self.cache.clone();
+            let query = query.clone();
+            let thread = self.offload.reserve().await?;
+            thread.run(move || cache.check_present(&query, cutoff)).await??;
+        }
+        Ok(())
     }
 
     /// The earliest `updated_at` that a read admits now.

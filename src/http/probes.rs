@@ -93,6 +93,7 @@ impl Probes {
             .set(summary.newest_event.unwrap_or_default().seconds());
         gauges.cache_entries.set(summary.carts as i64);
         gauges.cache_bytes.set(summary.bytes as i64);
+        gauges.unusable.set(summary.with_unusable_value as i64);
         gauges.answer_cache_bytes.set(self.answers.bytes() as i64);
         gauges.held_bytes.set(self.sending.bytes() as i64);
 

@@ -16,7 +16,7 @@ use super::problem::Problem;
 use super::sending::{Permit, Sending, overloaded, sliced};
 use crate::cache::{Answer, Answers, Cache, Encoding, Form, LARGE_BYTES, Question, Renderer, Scope};
 use crate::metrics;
-use crate::time::Time;
+use crate::query::{Query, Span};
 
 #[derive(Clone)]
 pub struct Reads {
@@ -30,7 +30,7 @@ pub struct Reads {
 /// What to answer from.
 struct Seen {
     scope: Scope,
-    cutoff: Time,
+    span: Span,
     pass: Pass,
 }
 
@@ -70,10 +70,10 @@ impl Reads {
 
     pub(super) async fn by_id(&self, request: Request) -> Result<HttpResponse, Problem> {
         let Request { http, params, .. } = request;
-        self.gate.wait(params.demand).await;
-        let cutoff = self.gate.cutoff(params.within);
-        let view = self.cache.cart(params.key.as_deref().unwrap_or_default(), cutoff);
-        let mut demand = params.demand;
+        let (query, mut demand) = params.into_query();
+        self.gate.prepare(&query, demand).await?;
+        let cutoff = self.gate.cutoff(query.filter.within);
+        let view = self.cache.cart(&query.subject.keys.listed()[0], cutoff);
         // A hole lacks carts, so it does not stop one that is there. A truncation leaves too many.
         if let Some(cart) = &view.content {
             demand.allows_incomplete |= !view.holes.has_removed(cart.updated_at());
@@ -93,7 +93,8 @@ impl Reads {
             room = waiting.await.map_err(|_| overloaded())?;
         }
         let offload = &self.sending.offload;
-        let answer = offload.run_if(is_large, move || Answer::of_cart(&cart)).await?;
+        let render = move || Answer::of_cart(&cart, query.fields.as_ref());
+        let answer = offload.run_if(is_large, render).await?;
         let wanted = Wanted::of(&answer, &http);
         let mut response = head(&answer, wanted, pass)?;
         let Wanted::Body(encoding) = wanted else {
@@ -105,33 +106,32 @@ impl Reads {
     }
 
     async fn ask(&self, form: Form, request: Request) -> Result<HttpResponse, Problem> {
-        let Request { http, mut params, .. } = request;
-        let question = Question {
-            form,
-            subject: params.take_subject(),
-            within: params.within,
-        };
-        self.gate.wait(params.demand).await;
-        match self.answer_at_once(&http, &question, params.demand)? {
+        let Request { http, params, .. } = request;
+        let (query, demand) = params.into_query();
+        self.gate.prepare(&query, demand).await?;
+        let question = Question { form, query };
+        match self.answer_at_once(&http, &question, demand)? {
             Some(response) => Ok(response),
             // Boxed, or every request would carry the space that this takes.
-            None => Box::pin(self.answer_on_thread(&http, &question, params.demand)).await,
+            None => Box::pin(self.answer_on_thread(&http, &question, demand)).await,
         }
     }
 
     fn look(&self, question: &Question, demand: Demand) -> Result<Seen, Problem> {
-        let cutoff = self.gate.cutoff(question.within);
-        let view = self.cache.scope(&question.subject);
-        let holes = view.holes.met_by(Some(question.subject.index), cutoff);
+        let Query { subject, filter, .. } = &*question.query;
+        let cutoff = self.gate.cutoff(filter.within);
+        let view = self.cache.scope(subject);
+        let holes = view.holes.met_by(Some(subject.index), cutoff);
+        let pass = self.gate.admit(view.freshness, holes, cutoff, demand)?;
         Ok(Seen {
-            pass: self.gate.admit(view.freshness, holes, cutoff, demand)?,
             scope: view.content,
-            cutoff,
+            span: filter.span(cutoff, pass.freshness.as_of),
+            pass,
         })
     }
 
     fn renderer(&self, question: &Question, seen: &Seen) -> Arc<Renderer> {
-        self.answers.renderer(question.clone(), seen.scope.clone(), seen.cutoff)
+        self.answers.renderer(question.clone(), seen.scope.clone(), seen.span)
     }
 
     /// `None` if that would keep the thread from its other clients.
@@ -142,15 +142,17 @@ impl Reads {
         demand: Demand,
     ) -> Result<Option<HttpResponse>, Problem> {
         let seen = self.look(question, demand)?;
-        let answer = if let Some(answer) = self.answers.find(question, &seen.scope, seen.cutoff) {
+        let answer = if let Some(answer) = self.answers.find(question, &seen.scope, seen.span) {
             self.metrics.hits.inc();
             answer
         } else {
             self.metrics.misses.inc();
             if question.is_heavy(&seen.scope) {
                 // If its body is sure to be large and wanted, a refusal need not wait until it is rendered.
-                let is_whole_list = question.form == Form::List && question.within.is_none();
-                if is_whole_list && !request.headers().contains_key(header::IF_NONE_MATCH) {
+                if question.lists_all()
+                    && seen.scope.is_large()
+                    && !request.headers().contains_key(header::IF_NONE_MATCH)
+                {
                     self.sending.admit()?;
                 }
                 return Ok(None);
@@ -177,7 +179,7 @@ impl Reads {
         let thread = self.sending.offload.reserve().await?;
         let seen = self.look(question, demand)?;
         let tools = || (self.answers.clone(), self.renderer(question, &seen));
-        let answer = match self.answers.find(question, &seen.scope, seen.cutoff) {
+        let answer = match self.answers.find(question, &seen.scope, seen.span) {
             Some(answer) => answer,
             None => {
                 let (answers, renderer) = tools();
@@ -218,7 +220,7 @@ impl Reads {
         if let Some(body) = answer.in_one(encoding) {
             return Ok(response.body(ticket.attach(body)));
         }
-        let renderer = self.answers.renderer(question.clone(), seen.scope, seen.cutoff);
+        let renderer = self.answers.renderer(question.clone(), seen.scope, seen.span);
         let pieces = self.sending.answer(answer.pieces(encoding, renderer), ticket);
         Ok(match encoding {
             None => response.body(SizedStream::new(answer.length as u64, pieces)),

@@ -1,18 +1,14 @@
 //! The routes that the settings give. The server, `/openapi.json` and `check` all read this list.
 
-use std::time::Duration;
-
 use actix_web::http::{Method, StatusCode};
 
 use crate::config::{Config, Role};
+use crate::query::{Grammar, Verb};
 
 /// Which handler a route has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Get,
-    Count,
-    Watch,
-    GetById,
+    Read(Verb),
     Events,
     Healthz,
     Readyz,
@@ -22,7 +18,7 @@ pub enum Kind {
     Page,
 }
 
-const FOR_EACH_INDEX: [(Kind, &str); 3] = [(Kind::Get, "get"), (Kind::Count, "count"), (Kind::Watch, "watch")];
+const FOR_EACH_INDEX: [(Verb, &str); 3] = [(Verb::Get, "get"), (Verb::Count, "count"), (Verb::Watch, "watch")];
 const FIXED: [(Kind, &str); 7] = [
     (Kind::Events, "/events"),
     (Kind::Healthz, "/healthz"),
@@ -33,40 +29,44 @@ const FIXED: [(Kind, &str); 7] = [
     (Kind::Page, "/"),
 ];
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Route {
     pub kind: Kind,
     pub path: String,
-    /// The parameter that names a group or a cart.
-    pub key: Option<String>,
-    /// Its index's place in the rules, if it has one.
-    pub index: Option<usize>,
-    /// The widest `within`.
-    pub window: Duration,
+    /// Only those that read carts have one.
+    pub grammar: Option<Grammar>,
 }
 
 pub fn routes(config: &Config) -> Vec<Route> {
     let rules = config.rules();
-    let route = |kind, path: &str| Route {
-        kind,
-        path: path.to_owned(),
-        key: None,
-        index: None,
-        window: config.cache.window,
+    let read = |verb, path, index, keys| Route {
+        kind: Kind::Read(verb),
+        path,
+        grammar: Some(Grammar {
+            verb,
+            index,
+            keys,
+            window: config.cache.window,
+            decoder: config.decoder.clone(),
+        }),
     };
     let mut routes = Vec::new();
-    for (index, (name, field)) in rules.indexes.iter().enumerate() {
-        routes.extend(FOR_EACH_INDEX.map(|(kind, verb)| Route {
-            key: Some(field.parameter()),
-            index: Some(index),
-            ..route(kind, &format!("/{verb}/by-{name}"))
-        }));
+    for (index, (name, fields)) in rules.indexes.iter().enumerate() {
+        for (verb, word) in FOR_EACH_INDEX {
+            routes.push(read(verb, format!("/{word}/by-{name}"), index, fields.parameters()));
+        }
     }
-    routes.push(Route {
-        key: Some(rules.id.parameter()),
-        ..route(Kind::GetById, "/get/by-id")
-    });
-    routes.extend(FIXED.map(|(kind, path)| route(kind, path)));
+    routes.push(read(
+        Verb::GetById,
+        "/get/by-id".to_owned(),
+        0,
+        vec![rules.id.parameter()],
+    ));
+    routes.extend(FIXED.map(|(kind, path)| Route {
+        kind,
+        path: path.to_owned(),
+        grammar: None,
+    }));
     routes
 }
 
@@ -88,25 +88,13 @@ impl Route {
     /// `None` for the routes that show no cart and no key.
     pub fn role(&self) -> Option<Role> {
         match self.kind {
-            Kind::Get | Kind::Count | Kind::Watch | Kind::GetById | Kind::Status | Kind::OpenApi => Some(Role::Read),
+            Kind::Read(_) | Kind::Status | Kind::OpenApi => Some(Role::Read),
             Kind::Events => Some(Role::Write),
             Kind::Healthz | Kind::Readyz | Kind::Metrics | Kind::Page => None,
         }
     }
 
-    pub fn needs_key(&self) -> bool {
-        matches!(self.kind, Kind::Get | Kind::GetById)
-    }
-
-    pub fn takes_within(&self) -> bool {
-        matches!(self.kind, Kind::Get | Kind::Count | Kind::GetById)
-    }
-
-    pub fn takes_incomplete(&self) -> bool {
-        self.key.is_some()
-    }
-
     pub fn takes_max_staleness(&self) -> bool {
-        self.key.is_some() || self.kind == Kind::Readyz
+        matches!(self.kind, Kind::Read(_) | Kind::Readyz)
     }
 }

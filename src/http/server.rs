@@ -20,6 +20,7 @@ use super::routes::{Kind, Route, routes};
 use super::status::{self, Reporter};
 use super::watch::Watches;
 use crate::config::Config;
+use crate::query::Verb;
 use crate::runtime::hand_in_freed_memory;
 
 /// Longer than the idle time of common load balancers (Google's is 600 s), so that they close first.
@@ -77,10 +78,10 @@ impl Api {
     fn resource(&self, route: &Route) -> Resource {
         let endpoint = self.endpoint(Some(route));
         let handler = match route.kind {
-            Kind::Get => endpoint.handle(route, self.reads.clone(), Reads::list),
-            Kind::Count => endpoint.handle(route, self.reads.clone(), Reads::count),
-            Kind::GetById => endpoint.handle(route, self.reads.clone(), Reads::by_id),
-            Kind::Watch => endpoint.handle(route, self.watches.clone(), Watches::open),
+            Kind::Read(Verb::Get) => endpoint.handle(route, self.reads.clone(), Reads::list),
+            Kind::Read(Verb::Count) => endpoint.handle(route, self.reads.clone(), Reads::count),
+            Kind::Read(Verb::GetById) => endpoint.handle(route, self.reads.clone(), Reads::by_id),
+            Kind::Read(Verb::Watch) => endpoint.handle(route, self.watches.clone(), Watches::open),
             Kind::Events => endpoint.handle(route, self.intake.clone(), Intake::post),
             Kind::Healthz => endpoint.handle(route, self.probes.clone(), Probes::healthz),
             Kind::Readyz => endpoint.handle(route, self.probes.clone(), Probes::readyz),
@@ -92,7 +93,7 @@ impl Api {
         let method = route.method();
         let mut methods = guard::Any(guard::Method(method.clone()));
         // A watch never ends, so it has no HEAD.
-        if method == Method::GET && route.kind != Kind::Watch {
+        if method == Method::GET && route.kind != Kind::Read(Verb::Watch) {
             methods = methods.or(guard::Head());
         }
         let wrong_method = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} takes {method}", route.path));

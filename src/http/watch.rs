@@ -30,29 +30,34 @@ pub struct Watches {
 
 impl Watches {
     pub(super) async fn open(&self, request: Request) -> Result<HttpResponse, Problem> {
-        let Request { http, mut params, .. } = request;
-        self.gate.wait(params.demand).await;
-        let subject = params.take_subject();
-        let index = subject.index;
-        let is_large = self.gate.cache.scope(&subject).content.is_large();
+        let Request { http, params, .. } = request;
+        let (query, demand) = params.into_query();
+        self.gate.prepare(&query, demand).await?;
+        let index = query.subject.index;
+        let within = query.filter.within;
+        let reads_carts = query.reads_carts();
+        let is_large = self.gate.cache.scope(&query.subject).content.is_large();
         let mut tickets = None;
         if is_large {
             tickets = Some(self.sending.admit_opening().await?);
         }
-        let opening = self.cache_writer.ask(OpenWatch(subject));
+        let opening = self.cache_writer.ask(OpenWatch(query));
         let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
             return Err(Problem::unavailable("the cache did not open the watch in time"));
         };
-        let cutoff = self.gate.cutoff(None);
+        let view = view.map_err(|limit| Problem::unavailable(limit.to_string()))?;
+        let cutoff = self.gate.cutoff(within);
         let holes = view.holes.met_by(Some(index), cutoff);
-        let pass = self.gate.admit(view.freshness, holes, cutoff, params.demand)?;
+        let pass = self.gate.admit(view.freshness, holes, cutoff, demand)?;
 
         let events = Events {
             gate: self.gate.clone(),
             watch: view.content,
             index,
-            allows_incomplete: params.demand.allows_incomplete,
-            max_staleness: match params.demand.max_staleness {
+            within,
+            reads_carts,
+            allows_incomplete: demand.allows_incomplete,
+            max_staleness: match demand.max_staleness {
                 Some(bound) => bound.max(TIGHTEST_BOUND),
                 None => self.gate.max_staleness,
             },
@@ -122,6 +127,8 @@ struct Events {
     gate: Gate,
     watch: Watch,
     index: usize,
+    within: Option<Duration>,
+    reads_carts: bool,
     allows_incomplete: bool,
     max_staleness: Duration,
     /// What the client has by now, and what it will have once the round is over.
@@ -133,6 +140,10 @@ struct Events {
 impl Events {
     async fn next(&mut self) -> Result<Piece, End> {
         if let Some(piece) = self.watch.next_of_opening()? {
+            if self.reads_carts || piece.is_empty() {
+                // Its few bytes may have taken much work.
+                tokio::task::yield_now().await;
+            }
             return Ok(piece);
         }
         let piece = self.next_after_opening().await?;
@@ -146,7 +157,7 @@ impl Events {
 
     fn meets_hole(&self) -> bool {
         let holes = self.gate.cache.holes();
-        let mut met = holes.met_by(Some(self.index), self.gate.cutoff(None));
+        let mut met = holes.met_by(Some(self.index), self.gate.cutoff(self.within));
         !self.allows_incomplete && met.next().is_some()
     }
 

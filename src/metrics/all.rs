@@ -206,6 +206,10 @@ fn scraped(declare: &Declare) -> Scraped {
         ),
         cache_entries: declare.gauge("cache_entries", "Active carts in the cache."),
         cache_bytes: declare.gauge("cache_bytes", "The memory that the cache's carts take."),
+        unusable: declare.gauge(
+            "cache_entries_with_unusable_value",
+            "Active carts with a value that an index or a sum cannot use.",
+        ),
         answer_cache_bytes: declare.gauge("answer_cache_bytes", "The memory that rendered answers take."),
         held_bytes: declare.gauge(
             "held_bytes",

@@ -97,6 +97,7 @@ pub struct Scraped {
     pub pool_connections: IntGaugeVec,
     pub cache_entries: IntGauge,
     pub cache_bytes: IntGauge,
+    pub unusable: IntGauge,
     pub answer_cache_bytes: IntGauge,
     pub held_bytes: IntGauge,
 }

@@ -11,6 +11,7 @@ use super::pool::Pool;
 use super::schema::Schema;
 use super::settings::{Purpose, Settings};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
+use crate::event::Decoder;
 
 /// What calling `enter` gives in a schema that is absent, half restored, or not yet migrated.
 const NOT_THERE: [SqlState; 3] = [
@@ -70,6 +71,14 @@ impl Database {
         self.schema.open(Tx::checkout(&self.pool).await?).await?;
         let tx = self.enter(mode).await?;
         tx.ok_or_else(|| Error::unavailable("the schema changed while it was being opened"))
+    }
+
+    /// It keeps and refuses by the rules that the schema was made with. Only the first call may need Postgres.
+    pub async fn decoder(&self) -> Result<Arc<Decoder>> {
+        if self.schema.decoder().is_none() {
+            self.begin(Mode::Lazy).await?.commit().await?;
+        }
+        Ok(self.schema.decoder().expect("the schema has been opened"))
     }
 
     /// `None` if the schema must be opened first.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use tokio_postgres::Row;
+
 use super::error::{Error, Result};
 use super::param::column;
 use super::tx::Tx;
 use crate::blob::Blob;
-use crate::event::{Batch, Record, Source};
+use crate::event::{Batch, Record, Remains, Source};
 use crate::time::Time;
 
 /// Past either limit the earlier letters stay, and one more stands for all that are dropped.
@@ -20,9 +22,16 @@ pub struct Letter {
     pub arrived: Time,
     pub source: Source,
     pub record: Record,
+    /// To tell whether it has been erased. It is not stored.
+    pub remains: Remains,
 }
 
 impl Letter {
+    /// Its cause, without the values that this quotes from the record. `commonest_causes` cuts it in the same place.
+    pub fn gist(&self) -> &str {
+        self.cause.split(" (").next().unwrap_or_default()
+    }
+
     /// A posted event's offset means nothing to its sender.
     fn offset(&self) -> Option<i64> {
         self.source.partition().map(|_| self.record.offset)
@@ -78,7 +87,7 @@ async fn note_overflow(tx: &Tx, first: &Letter) -> Result<()> {
     let sql = r#"
         INSERT INTO dead_letters (arrived_at, partition, "offset", cause)
         SELECT now(), $1, $2, $3 WHERE NOT EXISTS (SELECT FROM dead_letters WHERE position($4 IN cause) = 1)"#;
-    let cause = format!("{OVERFLOW} (the first was refused because {})", first.cause);
+    let cause = format!("{OVERFLOW} (the first was refused because {})", first.gist());
     let partition = first.source.partition();
     tx.execute(
         sql,
@@ -116,18 +125,25 @@ pub async fn scan<E: From<Error>>(
     mut each: impl FnMut(Buried) -> std::result::Result<(), E>,
 ) -> std::result::Result<(), E> {
     let sql = r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters ORDER BY id"#;
-    tx.scan(sql, &[], |row| {
-        let blob: Option<&[u8]> = row.get("batch");
-        each(Buried {
-            id: row.get("id"),
-            cause: String::from_utf8_lossy(row.get("cause")).into_owned(),
-            arrived: row.get("arrived_at"),
-            partition: row.get("partition"),
-            offset: row.get("offset"),
-            record: blob.and_then(|blob| Batch::from_blob(blob).ok()?.records.pop()),
-        })
-    })
-    .await
+    tx.scan(sql, &[], |row| each(buried_in(&row))).await
+}
+
+/// The next few letters after the one with this id.
+pub async fn after(tx: &Tx, id: i64) -> Result<Vec<Buried>> {
+    let sql = r#"SELECT id, cause, arrived_at, partition, "offset", batch FROM dead_letters WHERE id > $1 ORDER BY id LIMIT 50"#;
+    Ok(tx.query(sql, &[&id]).await?.iter().map(buried_in).collect())
+}
+
+fn buried_in(row: &Row) -> Buried {
+    let blob: Option<&[u8]> = row.get("batch");
+    Buried {
+        id: row.get("id"),
+        cause: String::from_utf8_lossy(row.get("cause")).into_owned(),
+        arrived: row.get("arrived_at"),
+        partition: row.get("partition"),
+        offset: row.get("offset"),
+        record: blob.and_then(|blob| Batch::from_blob(blob).ok()?.records.pop()),
+    }
 }
 
 /// For each letter's id, whether it has a payload to replay.

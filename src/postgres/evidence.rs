@@ -7,14 +7,13 @@ use super::store;
 use super::tx::Tx;
 use crate::blob::Blob;
 use crate::holes::Evidence;
-use crate::time::Time;
 
 /// All of it, as the transaction sees it.
 pub async fn read(tx: &Tx) -> Result<Evidence> {
     let sql = "SELECT evidence FROM evidence UNION ALL SELECT evidence FROM feed WHERE evidence IS NOT NULL";
     let rows = tx.query(sql, &[]).await?;
     let pieces = rows.iter().map(|row| row.get::<_, &[u8]>(0));
-    Ok(Evidence::from_blobs(pieces, now(tx).await?)?)
+    Ok(Evidence::from_blobs(pieces, tx.now().await?)?)
 }
 
 /// The same, and no other transaction that calls this gets past it until this one ends.
@@ -30,20 +29,16 @@ pub(super) async fn keep(tx: &Tx, mut pieces: Vec<Vec<u8>>) -> Result<()> {
     }
     let kept = tx.query("DELETE FROM evidence RETURNING evidence", &[]).await?;
     pieces.extend(kept.iter().map(|row| row.get("evidence")));
-    insert(tx, &Evidence::from_blobs(pieces, now(tx).await?)?).await
+    insert(tx, &Evidence::from_blobs(pieces, tx.now().await?)?).await
 }
 
 /// For a schema that was filled before there was evidence. Without it, the first records after
 /// the migration would be judged as the first ever, and what has been collected would not be missed.
 pub(super) async fn inherit(tx: &Tx, retention: Duration) -> Result<()> {
-    let now = now(tx).await?;
+    let now = tx.now().await?;
     let sample = store::sample_keys(tx).await?;
     let sample = sample.iter().map(|(path, has_key)| (path.as_str(), *has_key));
     insert(tx, &Evidence::inherited(now - retention, sample)).await
-}
-
-async fn now(tx: &Tx) -> Result<Time> {
-    Ok(tx.one("SELECT now()", &[]).await?.get(0))
 }
 
 async fn insert(tx: &Tx, evidence: &Evidence) -> Result<()> {

@@ -10,7 +10,7 @@ use super::error::Result;
 use super::evidence;
 use super::tx::{Epoch, Tx};
 use crate::blob::Blob;
-use crate::event::Changes;
+use crate::event::{Change, Changes};
 use crate::holes::Evidence;
 use crate::time::Time;
 
@@ -166,6 +166,33 @@ pub async fn trim(tx: &Tx, age: Duration) -> Result<u64> {
         .await?;
     evidence::keep(tx, rows.iter().filter_map(|row| row.get("evidence")).collect()).await?;
     Ok(rows.len() as u64)
+}
+
+/// The transactions of the rows that have a change for which the test holds.
+pub async fn rows_with(tx: &mut Tx, test: impl Fn(&Change) -> bool) -> Result<Vec<String>> {
+    let mut xids = Vec::new();
+    let sql = "SELECT xid::text, changes FROM feed WHERE changes IS NOT NULL";
+    tx.scan(sql, &[], |row| {
+        if Changes::from_blob(row.get("changes"))?.carts.iter().any(&test) {
+            xids.push(row.get("xid"));
+        }
+        Result::Ok(())
+    })
+    .await?;
+    Ok(xids)
+}
+
+/// Takes those changes out of one row. A later row must already settle what becomes of their carts.
+pub async fn strike_out(tx: &Tx, xid: &str, test: impl Fn(&Change) -> bool) -> Result<()> {
+    let sql = "SELECT changes FROM feed WHERE xid = $1::xid8 FOR UPDATE";
+    let Some(row) = tx.optional(sql, &[&xid]).await? else {
+        return Ok(());
+    };
+    let mut changes = Changes::from_blob(row.get("changes"))?;
+    changes.carts.retain(|change| !test(change));
+    let sql = "UPDATE feed SET changes = $2 WHERE xid = $1::xid8";
+    tx.execute(sql, &[&xid, &changes.to_blob()]).await?;
+    Ok(())
 }
 
 /// Deletes every row, and keeps their evidence.

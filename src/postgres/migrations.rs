@@ -35,7 +35,8 @@ pub(super) async fn inspect(tx: &Tx) -> Result<Found> {
         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
         WHERE nspname = $1
           AND relname IN ('schema_version', 'replica', 'epoch', 'topics', 'positions', 'probes',
-                          'tasks', 'carts', 'feed', 'dead_letters', 'evidence', 'record_keys', 'keyed_carts')";
+                          'tasks', 'carts', 'feed', 'dead_letters', 'evidence', 'record_keys', 'keyed_carts',
+                          'erasures', 'erased_indexes')";
     let row = tx.one(sql, &[&name]).await?;
     if row.get::<_, i32>("server") < OLDEST_SERVER {
         let fault = "`postgres.url` leads to a server older than PostgreSQL 14";

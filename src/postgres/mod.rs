@@ -15,6 +15,7 @@ mod tx;
 mod url;
 
 pub mod dead_letters;
+pub mod erasures;
 pub mod evidence;
 pub mod feed;
 pub mod ledger;

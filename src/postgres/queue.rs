@@ -226,6 +226,12 @@ pub async fn release(tx: &Tx, holders: &[Holder]) -> Result<()> {
     Ok(())
 }
 
+/// Whether a task that was posted or replayed before this time is still to be written.
+pub async fn has_posted_before(tx: &Tx, time: Time) -> Result<bool> {
+    let sql = "SELECT FROM tasks WHERE incarnation IS NULL AND queued_at < $1 LIMIT 1";
+    Ok(tx.optional(sql, &[&time]).await?.is_some())
+}
+
 /// What waits in the queue.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {

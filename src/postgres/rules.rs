@@ -1,43 +1,53 @@
-//! The settings that a schema was filled under. A pod must have the same, unless there is nothing to lose yet.
+//! The settings that a schema was filled under. A pod must agree with them, unless there is nothing to lose yet.
 
-use std::collections::BTreeSet;
-
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::error::{Error, Result};
 use super::settings::{Access, Purpose};
 use super::tx::Tx;
 use super::upkeep::POD_LOCK_CLASS;
 use super::{evidence, store};
+use crate::event::Rules;
+
+/// What a schema has recorded.
+pub(super) struct Recorded {
+    /// It changes when the rules are replaced.
+    pub replica_id: String,
+    pub rules: Rules,
+}
 
 /// The first pod records its settings. One that is starting replaces them, if no cart has been stored.
-///
-/// Returns the replica's id, which changes when they are replaced. `known_id` is what the last call returned.
-pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, known_id: Option<&str>) -> Result<String> {
+/// `known_id` is the replica's id, as the last call gave it.
+pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, known_id: Option<&str>) -> Result<Recorded> {
     let is_pod = purpose.access == Access::Pod;
-    if is_pod {
+    if purpose.access != Access::Tool {
         record(tx, purpose).await?;
     }
     let sql = "SELECT id, rules, catalog, (SELECT name FROM topics) AS topic FROM replica";
     let row = tx.one(sql, &[]).await?;
-    let recorded = serde_json::from_str(row.get("rules"))
+    let ours = purpose.decoder.rules();
+    let rules = serde_json::from_str(row.get("rules"))
+        .and_then(|record| Rules::from_record(&record))
         .map_err(|error| Error::Mismatch(format!("the schema's recorded rules are damaged: {error}")))?;
-    let differences = differences(&purpose.rules.record(), &recorded);
+    let differences = ours.conflicts_with(&rules);
     let has_other_catalog = is_pod && purpose.catalog != row.get("catalog");
     let topics = purpose.topic.as_deref().zip(row.get::<_, Option<&str>>("topic"));
     let has_other_topic = topics.is_some_and(|(ours, recorded)| ours != recorded);
 
-    let reads_otherwise = !differences.is_empty() || has_other_catalog || has_other_topic;
+    let reads_otherwise = ours.record() != rules.record() || has_other_catalog || has_other_topic;
     if reads_otherwise && is_pod && known_id.is_none() && start_again(tx).await? {
         tracing::warn!("the schema has no cart yet, so it takes these settings, and reads the topic again");
         record(tx, purpose).await?;
-        return Ok(tx.one("SELECT id FROM replica", &[]).await?.get("id"));
+        return Ok(Recorded {
+            replica_id: tx.one("SELECT id FROM replica", &[]).await?.get("id"),
+            rules: ours.clone(),
+        });
     }
     if !differences.is_empty() {
         return Err(Error::Mismatch(format!(
             "schema {} was filled under other rules: {}. To change the rules, give the new pods a new \
-             `postgres.schema`: it fills itself from the topic while the old pods keep serving. Carts that came by \
-             POST must be sent again, or carried over with `cart-replica export`.",
+             `postgres.schema`: it fills itself from the topic while the old pods keep serving. Carry over what \
+             was posted with `cart-replica export`, and erasures with `cart-replica erasures`.",
             tx.schema(),
             differences.join("; ")
         )));
@@ -55,27 +65,16 @@ pub(super) async fn check(tx: &mut Tx, purpose: &Purpose, known_id: Option<&str>
         tx.execute("UPDATE replica SET catalog = $1", &[&purpose.catalog])
             .await?;
     }
-    Ok(id)
+    Ok(Recorded { replica_id: id, rules })
 }
 
 async fn record(tx: &Tx, purpose: &Purpose) -> Result<()> {
     let sql = "
         INSERT INTO replica (id, rules, catalog) SELECT right(gen_random_uuid()::text, 12), $1, $2
         WHERE NOT EXISTS (SELECT FROM replica)";
-    let rules = Value::from(purpose.rules.record()).to_string();
+    let rules = Value::from(purpose.decoder.rules().record()).to_string();
     tx.execute(sql, &[&rules.as_str(), &purpose.catalog]).await?;
     Ok(())
-}
-
-fn differences(ours: &Map<String, Value>, recorded: &Map<String, Value>) -> Vec<String> {
-    let show = |value: Option<&Value>| value.map_or("unset".to_owned(), Value::to_string);
-    let names: BTreeSet<&String> = ours.keys().chain(recorded.keys()).collect();
-    let difference = |name: &String| {
-        let here = ours.get(name);
-        let there = recorded.get(name);
-        (here != there).then(|| format!("`{name}` is {} here and {} there", show(here), show(there)))
-    };
-    names.into_iter().filter_map(difference).collect()
 }
 
 /// Forgets all that came from the topic, and ends the epoch, so that the running pods check their settings again.

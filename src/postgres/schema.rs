@@ -1,5 +1,6 @@
 //! Opens the schema: migrates it, checks its rules, and starts an epoch if the last has ended.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use super::error::{Error, Result};
 use super::settings::{Access, Purpose};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
 use super::{feed, migrations, rules};
+use crate::event::Decoder;
 
 /// A restore drops the schema before it makes it again. A running pod leaves it this long to do so.
 const RESTORE_GRACE: Duration = Duration::from_secs(3);
@@ -20,6 +22,7 @@ pub(super) struct Schema {
     purpose: Purpose,
     epoch: Mutex<Option<Epoch>>,
     replica_id: Mutex<Option<String>>,
+    decoder: Mutex<Option<Arc<Decoder>>>,
     /// Since when a schema that was once there has been missing.
     missing_since: Mutex<Option<Instant>>,
     /// When a migration began that has not succeeded.
@@ -32,6 +35,7 @@ impl Schema {
             purpose,
             epoch: Mutex::default(),
             replica_id: Mutex::default(),
+            decoder: Mutex::default(),
             missing_since: Mutex::default(),
             migration_tried: Mutex::default(),
         }
@@ -40,6 +44,11 @@ impl Schema {
     /// The epoch in which it was last opened.
     pub fn epoch(&self) -> Option<Epoch> {
         *self.epoch.lock()
+    }
+
+    /// For the rules that it had then.
+    pub fn decoder(&self) -> Option<Arc<Decoder>> {
+        self.decoder.lock().clone()
     }
 
     /// It is one transaction, so a pod with other rules migrates nothing.
@@ -55,7 +64,7 @@ impl Schema {
         tx.script(&begin).await?;
         let found = migrations::inspect(&tx).await?;
         if found.version < SCHEMA_VERSION {
-            self.check_may_migrate(tx.schema())?;
+            self.check_may_migrate(tx.schema(), found.version)?;
             if found.version > 0 {
                 self.pace_migrations(tx.schema())?;
             }
@@ -64,16 +73,22 @@ impl Schema {
         *self.missing_since.lock() = None;
         *self.migration_tried.lock() = None;
         let known_id = self.replica_id.lock().clone();
-        let replica_id = rules::check(&mut tx, &self.purpose, known_id.as_deref()).await?;
+        let recorded = rules::check(&mut tx, &self.purpose, known_id.as_deref()).await?;
         let epoch = current_epoch(&tx).await?;
         tx.commit().await?;
+        *self.decoder.lock() = Some(Arc::new(self.purpose.decoder.for_schema(recorded.rules)));
         *self.epoch.lock() = Some(epoch);
-        *self.replica_id.lock() = Some(replica_id);
+        *self.replica_id.lock() = Some(recorded.replica_id);
         Ok(())
     }
 
-    fn check_may_migrate(&self, name: &str) -> Result<()> {
-        if self.purpose.access == Access::Tool {
+    fn check_may_migrate(&self, name: &str, version: i32) -> Result<()> {
+        let is_allowed = match self.purpose.access {
+            Access::Pod => true,
+            Access::ToolThatCreates => version == 0,
+            Access::Tool => false,
+        };
+        if !is_allowed {
             let fault = format!("`postgres.schema` is {name}, which no pod of this release has served");
             return Err(Error::Mismatch(fault));
         }

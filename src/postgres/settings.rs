@@ -1,9 +1,10 @@
 //! Which database to use, and what may be done to it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::url::Url;
-use crate::event::Rules;
+use crate::event::Decoder;
 
 /// `[postgres]`, checked.
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub struct Settings {
 pub enum Access {
     /// Creates and migrates it.
     Pod,
+    /// Creates it, and never migrates it.
+    ToolThatCreates,
     /// Works only with a schema that a pod has made.
     Tool,
 }
@@ -27,8 +30,8 @@ pub enum Access {
 #[derive(Clone)]
 pub struct Purpose {
     pub access: Access,
-    /// The schema must have the same.
-    pub rules: Rules,
+    /// Its rules must not conflict with the schema's.
+    pub decoder: Arc<Decoder>,
     /// The fingerprint of where the records' schemas come from.
     pub catalog: Option<i64>,
     /// A migration takes it that earlier pods had the same.

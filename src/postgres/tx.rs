@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Row};
 use super::error::{Error, Result};
 use super::param::{Param, typed};
 use super::pool::Pool;
+use crate::time::Time;
 
 /// For a whole transaction. The server's own limits, set by `enter`, are shorter.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,6 +78,11 @@ impl Tx {
     /// A moment no later than the transaction's `now()`.
     pub fn began(&self) -> Instant {
         self.began
+    }
+
+    /// When it began, by Postgres's clock.
+    pub async fn now(&self) -> Result<Time> {
+        Ok(self.one("SELECT now()", &[]).await?.get(0))
     }
 
     pub(super) fn schema(&self) -> &str {

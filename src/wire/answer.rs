@@ -21,12 +21,22 @@ pub enum ListFrame<'a> {
 impl ListFrame<'_> {
     pub const END: &'static [u8] = b"]}";
 
+    /// `next` is the `after` of the following page, if there is one.
+    pub fn write_end(next: Option<&[u8]>, out: &mut Vec<u8>) {
+        out.push(b']');
+        if let Some(next) = next {
+            out.push(b',');
+            write_text_member(r#""next""#, next, out);
+        }
+        out.push(b'}');
+    }
+
     pub fn write_start(&self, names: &Names, out: &mut Vec<u8>) {
         match *self {
             Self::Carts { index, key, count } => {
                 out.push(b'{');
-                write_text_member(&names.keys[index], key, out);
-                _ = write!(out, r#","count":{count},{}:["#, names.list);
+                names.write_key(index, key, out);
+                _ = write!(out, r#""count":{count},{}:["#, names.list);
             }
             Self::Groups => out.extend_from_slice(br#"{"groups":["#),
         }
@@ -46,8 +56,8 @@ pub struct GroupCount<'a> {
 impl GroupCount<'_> {
     pub fn write(&self, names: &Names, out: &mut Vec<u8>) {
         out.push(b'{');
-        write_text_member(&names.keys[self.index], self.key, out);
-        _ = write!(out, r#","count":{},"sum":{{"#, self.count);
+        names.write_key(self.index, self.key, out);
+        _ = write!(out, r#""count":{},"sum":{{"#, self.count);
         for (nth, (name, sum)) in names.sums.iter().zip(self.sums).enumerate() {
             if nth > 0 {
                 out.push(b',');

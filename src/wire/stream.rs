@@ -61,6 +61,8 @@ pub enum Reason {
     Filtered,
     Expired,
     Moved,
+    /// It no longer passes the conditions, `idle` or `within`.
+    Unmatched,
 }
 
 impl From<Removal> for Reason {

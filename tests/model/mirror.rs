@@ -11,6 +11,8 @@ pub struct Mirror {
     versions: BTreeMap<String, i64>,
     /// Whether the carts' versions may start again. Even then, a cart must be removed first.
     pub allows_restarts: bool,
+    /// Whether the index goes through an array, so that a cart may be in several snapshots.
+    pub allows_several_groups: bool,
 }
 
 impl Mirror {
@@ -19,7 +21,7 @@ impl Mirror {
             "snapshot" => {
                 for cart in data["carts"].as_array().unwrap() {
                     assert!(
-                        !self.carts.contains_key(cart["cart_id"].as_str().unwrap()),
+                        self.allows_several_groups || !self.carts.contains_key(cart["cart_id"].as_str().unwrap()),
                         "{cart} is in two groups"
                     );
                     self.apply("upsert", cart.clone());

@@ -9,6 +9,7 @@
 
 mod histories;
 mod mirror;
+pub mod queries;
 mod rules;
 mod samples;
 

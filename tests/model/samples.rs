@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use cart_replica::event::{Cart, Decoder, Event, Field, Record, Rules, Source};
+use cart_replica::event::{Cart, Decoder, Event, IndexFields, Record, Rules, Source};
 use cart_replica::time::Time;
 
 pub const fn seconds(seconds: u64) -> Duration {
@@ -33,7 +33,7 @@ pub fn decoder(settings: &str) -> Decoder {
     #[serde(default)]
     struct Settings {
         events: Rules,
-        indexes: Option<BTreeMap<String, Field>>,
+        indexes: Option<BTreeMap<String, IndexFields>>,
     }
     let Settings { events, indexes } = toml::from_str(settings).unwrap();
     let indexes = indexes.unwrap_or(Rules::default().indexes);

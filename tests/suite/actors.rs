@@ -166,6 +166,7 @@ fn the_writer_commits_waiting_writes_together_and_each_task_once_and_tells_the_r
     let with_letter = || {
         let mut write = write_of(&second, "c2", false);
         write.tasks[0].letters.push(Letter {
+            remains: Default::default(),
             cause: "unreadable".to_owned(),
             arrived: Time::system(),
             source: Source::Post,

@@ -159,7 +159,7 @@ fn errors_are_problems_that_name_their_cause() {
             400,
             "`max_staleness`",
         ),
-        ("GET", "/watch/by-warehouse?within=1m", 400, "`within` is unknown"),
+        ("GET", "/watch/by-warehouse?limit=1", 400, "`limit` is unknown"),
         ("GET", "/get/by-id?cart_id=c1", 404, "id"),
         ("GET", "/get/by-zone", 404, "route"),
         ("GET", "/events", 405, "POST"),

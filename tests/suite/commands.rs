@@ -1,4 +1,4 @@
-//! `dead-letters`, `explain` and `export`, and changing the rules.
+//! `dead-letters` and `explain`.
 
 use cart_replica::time::Time;
 use serde_json::json;
@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::harness::{assert_mentions, cart, cart_at, deleted, message, seconds, with};
 use crate::support::kafka::Message;
 use crate::support::pod::Replica;
-use crate::support::{postgres, until_eq};
+use crate::support::until_eq;
 
 #[test]
 fn dead_letters_are_listed_replayed_and_dropped_by_id() {
@@ -155,60 +155,4 @@ fn explain_says_why_a_warehouse_looks_empty() {
         misspelt.code == 2 && misspelt.stderr.contains("postgres.schema"),
         "{misspelt:?}"
     );
-}
-
-#[test]
-fn a_pod_with_other_rules_refuses_to_start_and_a_new_schema_fills_while_the_old_serves() {
-    const OLD: &str = "events = { keep = ['total', 'user_id'], filter.shop.status = ['active', 'open'] }";
-    const NEW: &str = "events = { keep = ['total'], filter.shop.status = ['open'] }\nindexes = { warehouse = 'warehouse_id', total = 'total' }";
-    let state = |id, status| {
-        with(
-            cart(id, 1, "w1"),
-            &format!(r#""total":5,"shop":{{"status":"{status}"}}"#),
-        )
-    };
-    let mut old = Replica::with_kafka(2, OLD);
-    let serving = old.pod();
-    old.topic()
-        .publish([Message::new("published", state("published", "open"))]);
-    serving.post(
-        [
-            state("posted", "open"),
-            state("narrowed", "active"),
-            state("gone", "open"),
-            deleted("gone", 2),
-        ]
-        .join("\n"),
-    );
-    assert_eq!(serving.carts_in("w1").len(), 3);
-    assert!(!serving.get("/get/by-id?cart_id=posted").text().contains("status"));
-
-    let mut refused = old.configure(NEW).launch();
-    assert_eq!(refused.process.wait().code(), Some(2));
-    assert_mentions(
-        &refused.process.output(),
-        &[
-            "events.keep",
-            "events.filter",
-            "indexes.total",
-            "postgres.schema",
-            "export",
-        ],
-    );
-    old.configure(&OLD.replace("'total', 'user_id'", "'user_id', 'total'"))
-        .pod();
-
-    let new = Replica::on(&postgres::shared_url(), old.topic.clone(), NEW);
-    let next = new.pod();
-    assert_eq!(next.carts_in("w1"), ["published@1"]);
-    assert_eq!(next.try_post(old.run(&["export"]).success()).json()["accepted"], 3);
-    old.topic().publish([Message::new("later", state("later", "open"))]);
-    assert_eq!(next.carts_in("w1"), ["later@1", "posted@1", "published@1"]);
-    assert_eq!(
-        serving.carts_in("w1"),
-        ["later@1", "narrowed@1", "posted@1", "published@1"]
-    );
-    assert_eq!(next.fresh("/count/by-total?total=5").json()["count"], 3);
-    // The pod that was started and killed above holds a partition until the group gives up on it.
-    until_eq(|| serving.metric("assigned_partitions"), 2.0);
 }

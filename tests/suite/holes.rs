@@ -87,7 +87,6 @@ fn a_renamed_field_that_gets_everything_refused_stops_every_read_on_every_pod_un
     }
     second.get(&format!("{COUNT}&incomplete=true")).having(400).unwrap();
     assert_mentions(&replica.run(&["explain", "c1"]).success(), &["There is a hole"]);
-    assert_mentions(&replica.run(&["export"]).stderr, &["hole", "refused"]);
 
     // The schema has been complete, so no probe fails. A pod that starts now knows the hole too.
     drop(second);

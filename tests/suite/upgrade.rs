@@ -132,7 +132,12 @@ fn a_dump_of_the_release_opens_with_its_carts_removals_null_values_tasks_and_dea
         "é\"scaped@1",
     ];
     assert_eq!(pod.carts_in("w1"), served);
-    let released: Value = serde_json::from_slice(&std::fs::read(fixture("outputs.json")).unwrap()).unwrap();
+    let mut released: Value = serde_json::from_slice(&std::fs::read(fixture("outputs.json")).unwrap()).unwrap();
+    // The release exported the topic's carts too, and no removal.
+    let export = released["export"].as_array_mut().unwrap();
+    export.retain(|line| line.as_str().unwrap().contains("posted"));
+    export.extend(["deleted", "filtered"].map(|id| json!(deleted(id, 2))));
+    export.sort_by_key(|line| line.as_str().map(str::to_owned));
     for (name, output) in outputs(&replica, &pod).as_object().unwrap() {
         assert_eq!(*output, released[name], "{name}");
     }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use crate::actors::messages::Decoded;
-use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Schemas, Source, State};
+use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Remains, Schemas, Source, State};
 use crate::holes::Tally;
 use crate::postgres::dead_letters::Letter;
 use crate::postgres::queue::Task;
@@ -46,7 +46,8 @@ impl<'a> Decoding<'a> {
             if done > 0 && self.is_full() {
                 return Err(TooMuch(done));
             }
-            let decode = AssertUnwindSafe(|| self.decoder.road(schemas, batch.source, record, task.arrived).read());
+            let road = self.decoder.road(schemas, batch.source, record, task.arrived);
+            let decode = AssertUnwindSafe(|| road.read());
             let panicked = |_| Err(Refusal("the decoder panicked, which is a bug".to_owned()));
             match catch_unwind(decode).unwrap_or_else(panicked) {
                 Ok(reading) => {
@@ -56,9 +57,12 @@ impl<'a> Decoding<'a> {
                 }
                 Err(refusal) => {
                     tally.add_refused(record, &refusal);
-                    decoded
-                        .letters
-                        .push(letter(task, batch.source, record.clone(), refusal));
+                    let remains = catch_unwind(AssertUnwindSafe(|| road.remains())).unwrap_or_default();
+                    self.bytes += remains.bytes();
+                    decoded.letters.push(Letter {
+                        remains,
+                        ..letter(task, batch.source, record.clone(), refusal)
+                    });
                 }
             }
             self.time = began.elapsed();
@@ -69,7 +73,7 @@ impl<'a> Decoding<'a> {
 }
 
 pub(super) fn tally<'a>(decoder: &'a Decoder, task: &Task, source: Source) -> Tally<'a> {
-    Tally::new(decoder.rules(), source, task.arrived, task.is_replay(source))
+    Tally::new(decoder, source, task.arrived, task.is_replay(source))
 }
 
 pub(super) fn letter(task: &Task, source: Source, record: Record, Refusal(cause): Refusal) -> Letter {
@@ -78,6 +82,7 @@ pub(super) fn letter(task: &Task, source: Source, record: Record, Refusal(cause)
         arrived: task.arrived,
         source,
         record,
+        remains: Remains::default(),
     }
 }
 

@@ -11,7 +11,7 @@ use self::retry::{Action, Failure};
 use super::beat::Phase;
 use super::messages::{Decoded, Progress, TasksWaiting, Write};
 use crate::catalog::{Catalog, Times};
-use crate::event::{Batch, Decoder, Record, Refusal, Schemas};
+use crate::event::{Batch, Record, Refusal, Schemas};
 use crate::holes::{Evidence, Loss};
 use crate::metrics;
 use crate::postgres::dead_letters;
@@ -25,7 +25,6 @@ const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
 
 pub struct Worker {
     pub database: Database,
-    pub decoder: Arc<Decoder>,
     pub catalog: Catalog,
     pub clock: Arc<Clock>,
     pub holder: Holder,
@@ -66,7 +65,8 @@ impl Worker {
     /// As many of the tasks as one turn takes. One that is too much by itself is split instead.
     async fn decode(&self, tasks: &[Task]) -> Result<(Vec<Decoded>, Progress)> {
         let _timer = self.metrics.duration.start_timer();
-        let mut decoding = Decoding::new(&self.decoder);
+        let decoder = self.database.decoder().await?;
+        let mut decoding = Decoding::new(&decoder);
         let mut all_decoded = Vec::new();
         let mut waiting = Vec::new();
         let mut progress = Progress::Finished;
@@ -173,8 +173,9 @@ impl Worker {
     }
 
     async fn can_write_canary(&self) -> Result<bool> {
+        let decoder = self.database.decoder().await?;
         let tx = self.database.begin(Mode::Lazy).await?;
-        match store::write_canary(&tx, self.decoder.rules()).await {
+        match store::write_canary(&tx, decoder.rules()).await {
             Ok(()) => tx.roll_back().await.map(|()| true),
             Err(Error::Rejected(_)) => Ok(false),
             Err(outage) => Err(outage),
@@ -191,7 +192,8 @@ impl Worker {
             return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
         };
         let refusal = Refusal(cause.to_owned());
-        let mut tally = tally(&self.decoder, task, source);
+        let decoder = self.database.decoder().await?;
+        let mut tally = tally(&decoder, task, source);
         let mut letters = Vec::new();
         for record in records {
             tally.add_refused(&record, &refusal);

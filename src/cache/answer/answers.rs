@@ -9,14 +9,19 @@ use super::question::Question;
 use super::render::Renderer;
 use super::rendered::{Answer, MAX_JOINED_BYTES};
 use crate::cache::compress::Encoding;
+use crate::cache::reader::Cache;
 use crate::cache::scope::Scope;
-use crate::time::Time;
+use crate::cache::selector::{Selector, Tallies};
+use crate::cache::sorted::Revision;
+use crate::query::Span;
 use crate::wire::Names;
 
 struct Kept {
     answer: Arc<Answer>,
     /// Its size when it was put here.
     bytes: usize,
+    /// That of its renderer.
+    made: Revision,
 }
 
 struct Lru {
@@ -51,19 +56,21 @@ impl Lru {
 /// Its lock is held only to look an answer up or to put one in, never while one is rendered.
 pub struct Answers {
     names: Arc<Names>,
+    tallies: Arc<Tallies>,
     limit: usize,
     lru: Mutex<Lru>,
 }
 
 impl Answers {
     /// `limit` is in bytes. Of a long list, only the text that fits in three eighths of that is kept.
-    pub fn new(names: Arc<Names>, limit: usize) -> Self {
+    pub fn new(cache: &Cache, names: Arc<Names>, limit: usize) -> Self {
         let lru = Lru {
             recent: LruCache::unbounded(),
             bytes: 0,
         };
         Self {
             names,
+            tallies: cache.tallies.clone(),
             limit,
             lru: Mutex::new(lru),
         }
@@ -74,18 +81,19 @@ impl Answers {
     }
 
     /// The answer, if it has been rendered already.
-    pub fn find(&self, question: &Question, scope: &Scope, cutoff: Time) -> Option<Arc<Answer>> {
-        let revision = scope.revision()?;
+    pub fn find(&self, question: &Question, scope: &Scope, span: Span) -> Option<Arc<Answer>> {
+        let version = scope.version(&question.query.subject)?;
         let latest = self.lru.lock().latest(question)?;
-        latest.is_right_for(revision, cutoff).then_some(latest)
+        latest.is_right_for(version, span).then_some(latest)
     }
 
-    pub fn renderer(&self, question: Question, scope: Scope, cutoff: Time) -> Arc<Renderer> {
+    pub fn renderer(&self, question: Question, scope: Scope, span: Span) -> Arc<Renderer> {
         Arc::new(Renderer {
             names: self.names.clone(),
+            selector: Selector::new(question.query.clone(), span, &self.tallies),
             question,
             scope,
-            cutoff,
+            made: Revision::next(),
         })
     }
 
@@ -94,28 +102,29 @@ impl Answers {
         let earlier = self.lru.lock().latest(&renderer.question);
         let max_kept = MAX_JOINED_BYTES.max(self.limit / 8 * 3);
         let answer = Arc::new(renderer.render(earlier.as_deref(), max_kept));
-        self.keep(&renderer.question, &answer);
+        self.keep(renderer, &answer);
         answer
     }
 
     /// Compresses the renderer's answer, and counts the memory that this takes.
     pub fn encode(&self, renderer: &Arc<Renderer>, answer: &Arc<Answer>, encoding: Encoding) {
         answer.encode(encoding, renderer);
-        self.keep(&renderer.question, answer);
+        self.keep(renderer, answer);
     }
 
-    fn keep(&self, question: &Question, answer: &Arc<Answer>) {
+    fn keep(&self, renderer: &Renderer, answer: &Arc<Answer>) {
+        let question = &renderer.question;
         // Anyone can make up keys, and the answers for those would push out the real ones.
-        if answer.revision.is_none() {
+        if answer.version.is_none() {
             return;
         }
         let kept = Kept {
             answer: answer.clone(),
-            bytes: answer.size(),
+            bytes: answer.size() + question.query.bytes,
+            made: renderer.made,
         };
         let mut lru = self.lru.lock();
-        let latest = lru.latest(question);
-        if latest.as_ref().is_none_or(|latest| latest.revision <= answer.revision) {
+        if lru.recent.peek(question).is_none_or(|latest| latest.made <= kept.made) {
             let gone = lru.put(question, kept, self.limit);
             drop(lru);
             drop(gone);

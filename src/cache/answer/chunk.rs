@@ -3,11 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_128, xxh3_128_with_seed};
 
 use crate::cache::compress::Deflated;
-use crate::cache::cutoffs::Cutoffs;
-use crate::cache::sorted::Revision;
+use crate::cache::sorted::Stretch;
+use crate::query::Spans;
 
 /// A chunk's bytes.
 pub(super) struct Text {
@@ -41,10 +41,12 @@ impl Text {
     }
 }
 
-/// The leaf that a chunk was rendered from, and how.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// The items that a chunk was rendered from, and how.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Origin {
-    pub leaf: Revision,
+    /// Which of the subject's keys they belong to.
+    pub section: usize,
+    pub stretch: Stretch,
     /// Items come before it, so its text starts with a comma.
     pub follows_items: bool,
 }
@@ -60,8 +62,10 @@ pub(super) struct Chunk {
     pub digest: u128,
     /// `None` if it does not come from a leaf.
     pub origin: Option<Origin>,
-    /// The cutoffs that give this same text.
-    pub cutoffs: Cutoffs,
+    /// The number of that leaf, in its answer's scope.
+    pub leaf: usize,
+    /// The spans that give this same text.
+    pub spans: Spans,
 }
 
 impl Chunk {
@@ -74,7 +78,8 @@ impl Chunk {
             text: Some(Text::new(text)),
             items: 0,
             origin: None,
-            cutoffs: Cutoffs::ANY,
+            leaf: 0,
+            spans: Spans::ANY,
         }
     }
 }
@@ -85,7 +90,7 @@ pub(super) struct ChunkBuilder {
     text: Vec<u8>,
     items: usize,
     digest: u128,
-    pub cutoffs: Cutoffs,
+    pub spans: Spans,
 }
 
 impl ChunkBuilder {
@@ -95,7 +100,7 @@ impl ChunkBuilder {
             text: Vec::with_capacity(expected_bytes),
             items: 0,
             digest: 0,
-            cutoffs: Cutoffs::ANY,
+            spans: Spans::ANY,
         }
     }
 
@@ -105,7 +110,9 @@ impl ChunkBuilder {
         }
         let start = self.text.len();
         write(&mut self.text);
-        self.digest = self.digest.wrapping_add(xxh3_128(&self.text[start..]));
+        // Or two carts could swap their groups, and leave the sum as it was.
+        let seed = self.origin.section as u64;
+        self.digest = self.digest.wrapping_add(xxh3_128_with_seed(&self.text[start..], seed));
         self.items += 1;
     }
 
@@ -116,7 +123,8 @@ impl ChunkBuilder {
             items: self.items,
             digest: self.digest,
             origin: Some(self.origin),
-            cutoffs: self.cutoffs,
+            leaf: 0,
+            spans: self.spans,
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod answers;
 mod chunk;
+mod page;
 mod pieces;
 mod question;
 mod render;

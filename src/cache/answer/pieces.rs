@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 
-use super::chunk::{Chunk, Text};
+use super::chunk::{Chunk, Origin, Text};
 use super::render::Renderer;
 use crate::cache::compress::Gzip;
 use crate::cache::held::Shared;
@@ -19,25 +19,24 @@ pub(super) enum Source {
     Leaf {
         text: Weak<Text>,
         length: usize,
-        number: u32,
-        follows_items: bool,
+        number: usize,
+        origin: Origin,
     },
 }
 
 impl Source {
-    /// `chunks` are those of a list: its start, one for each leaf, and its end.
     pub fn of_each(chunks: &[Chunk]) -> Vec<Self> {
-        let source = |(place, chunk): (u32, &Chunk)| match chunk.origin {
+        let source = |chunk: &Chunk| match &chunk.origin {
             None => chunk.text.clone().map(Self::Frame),
             Some(origin) => (chunk.length > 0).then(|| Self::Leaf {
                 text: chunk.text.as_ref().map(Arc::downgrade).unwrap_or_default(),
                 length: chunk.length,
-                number: place - 1,
-                follows_items: origin.follows_items,
+                number: chunk.leaf,
+                origin: origin.clone(),
             }),
         };
         let mut sources = Vec::with_capacity(chunks.len());
-        sources.extend((0..).zip(chunks).filter_map(source));
+        sources.extend(chunks.iter().filter_map(source));
         sources
     }
 
@@ -49,11 +48,9 @@ impl Source {
     }
 
     fn text(&self, renderer: &Renderer) -> Arc<Text> {
-        let again = || match *self {
+        let again = || match self {
             Self::Frame(_) => None,
-            Self::Leaf {
-                number, follows_items, ..
-            } => renderer.chunk_again(number as usize, follows_items).text,
+            Self::Leaf { number, origin, .. } => renderer.chunk(*number, origin.clone()).text,
         };
         self.kept_text().or_else(again).expect("a new chunk has its text")
     }

@@ -8,11 +8,10 @@ use super::chunk::{Chunk, Text};
 use super::pieces::{Pieces, Source};
 use super::render::Renderer;
 use crate::cache::compress::{self, Encoding, Gzip};
-use crate::cache::cutoffs::Cutoffs;
 use crate::cache::held::Shared;
 use crate::cache::packed::PackedCart;
-use crate::cache::sorted::Revision;
-use crate::time::Time;
+use crate::cache::scope::Version;
+use crate::query::{Fields, Span, Spans};
 
 /// A list up to this size is one buffer, which is sent with one system call. A larger one goes in pieces.
 pub(super) const MAX_JOINED_BYTES: usize = 256 << 10;
@@ -31,8 +30,8 @@ pub struct Answer {
     body: Body,
     pub(super) chunks: Vec<Chunk>,
     /// The state that it was rendered from.
-    pub(super) revision: Option<Revision>,
-    cutoffs: Cutoffs,
+    pub(super) version: Option<Version>,
+    spans: Spans,
 }
 
 enum Body {
@@ -98,14 +97,14 @@ fn gzip_whole(chunks: &[Chunk]) -> Bytes {
 }
 
 impl Answer {
-    pub(super) fn new(mut chunks: Vec<Chunk>, revision: Option<Revision>) -> Self {
+    pub(super) fn new(mut chunks: Vec<Chunk>, version: Option<Version>) -> Self {
         let mut digest = 0_u128;
         let mut length = 0;
-        let mut cutoffs = Cutoffs::ANY;
+        let mut spans = Spans::ANY;
         for chunk in &chunks {
             digest = digest.wrapping_add(chunk.digest);
             length += chunk.length;
-            cutoffs.narrow(chunk.cutoffs);
+            spans.narrow(chunk.spans);
         }
         let body = if length > MAX_JOINED_BYTES && chunks.len() > 1 {
             Body::InPieces {
@@ -127,18 +126,22 @@ impl Answer {
             length,
             body,
             chunks,
-            revision,
-            cutoffs,
+            version,
+            spans,
         }
     }
 
     /// The answer of `/get/by-id`. It is one buffer, however large.
-    pub fn of_cart(cart: &PackedCart) -> Self {
-        Self::new(vec![Chunk::plain(cart.json())], None)
+    pub fn of_cart(cart: &PackedCart, fields: Option<&Fields>) -> Self {
+        let json = match fields {
+            Some(fields) => fields.keep.project(cart.text(&mut Vec::new())).into_bytes(),
+            None => cart.json(),
+        };
+        Self::new(vec![Chunk::plain(json)], None)
     }
 
-    pub(super) fn is_right_for(&self, revision: Revision, cutoff: Time) -> bool {
-        self.revision == Some(revision) && self.cutoffs.contains(cutoff)
+    pub(super) fn is_right_for(&self, version: Version, span: Span) -> bool {
+        self.version == Some(version) && self.spans.contains(span)
     }
 
     /// Whether its chunks point into one buffer, which any one of them would keep alive.

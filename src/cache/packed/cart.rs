@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use triomphe::ThinArc;
 
+use super::key_list::KeyList;
 use super::runs::Runs;
 use super::template::{FURTHER, Template};
 use crate::cache::held::allocated;
@@ -13,7 +14,7 @@ use crate::time::Time;
 /// One shared allocation, which is never stored or sent:
 ///
 /// ```text
-/// a run for the id, each key and each addend | each further value, against its sample | JSON length: u32
+/// a run for the id, each key list and each addend | each further value, against its sample | JSON length: u32
 /// ```
 ///
 /// The length comes last, so that adding up a leaf's lengths fetches its carts from memory all at once.
@@ -46,16 +47,42 @@ impl PackedCart {
         self.0.header.header.updated_at
     }
 
-    /// The cart's key in the index at this place of the rules.
-    pub fn key(&self, index: usize) -> Option<&[u8]> {
-        self.runs().nth(1 + index).filter(|key| !key.is_empty())
+    /// The cart's keys in the index at this place of the rules.
+    pub fn keys(&self, index: usize) -> KeyList<'_> {
+        KeyList(self.runs().nth(1 + index).unwrap_or_default())
     }
 
-    /// What it adds to each of the rules' sums.
-    pub fn addends(&self) -> impl Iterator<Item = Option<Decimal>> {
+    /// The length of its keys in all indexes.
+    pub fn key_bytes(&self) -> usize {
+        self.runs()
+            .skip(1)
+            .take(self.template().layout.key_lists)
+            .map(<[u8]>::len)
+            .sum()
+    }
+
+    /// What it adds to each of the rules' sums, in one of its groups.
+    pub fn addends<'a>(&'a self, index: usize, key: &[u8]) -> impl Iterator<Item = Decimal> + use<'a> {
         let template = self.template();
-        let texts = self.runs().skip(1 + template.keys).take(template.addends);
-        texts.map(Decimal::parse)
+        let whole = self
+            .runs()
+            .skip(1 + template.layout.key_lists)
+            .take(template.layout.addends);
+        let texts = whole
+            .zip(self.keys(index).addends(key))
+            .map(|(whole, own)| own.unwrap_or(whole));
+        texts.map(|text| Decimal::parse(text).unwrap_or(Decimal::ZERO))
+    }
+
+    /// Whether an index or a sum has had to pass over one of its values.
+    pub fn has_unusable_value(&self) -> bool {
+        self.template().layout.has_unusable_value
+    }
+
+    /// Whether the text is in its JSON outside the values, as a member's name is. It does not unpack.
+    pub fn may_have_name(&self, name: &str) -> bool {
+        let skeleton = &self.template().skeleton;
+        skeleton.contains(&b'\\') || memchr::memmem::find(skeleton, name.as_bytes()).is_some()
     }
 
     pub fn json_len(&self) -> usize {
@@ -67,7 +94,7 @@ impl PackedCart {
     fn fragments(&self) -> Fragments<'_> {
         let template = self.template();
         let mut further = self.runs();
-        further.nth(template.keys + template.addends);
+        further.nth(template.layout.key_lists + template.layout.addends);
         Fragments {
             cart: self,
             skeleton: Runs(&template.skeleton),
@@ -114,6 +141,13 @@ impl PackedCart {
         let mut json = Vec::with_capacity(self.json_len());
         self.write_json(&mut json);
         json
+    }
+
+    /// The JSON, in a buffer that serves for one cart after another.
+    pub fn text<'b>(&self, buffer: &'b mut Vec<u8>) -> &'b str {
+        buffer.clear();
+        self.write_json(buffer);
+        simdutf8::basic::from_utf8(buffer).expect("a cart is text")
     }
 
     /// The cart that was packed.

@@ -2,6 +2,7 @@
 //! are alike share those as a *template*, and each keeps only what fills the template's *blanks*.
 
 mod cart;
+mod key_list;
 mod packer;
 mod runs;
 mod template;

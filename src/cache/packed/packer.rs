@@ -8,9 +8,10 @@ use lru::LruCache;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::cart::PackedCart;
+use super::key_list::key_list;
 use super::runs::{Runs, push_against, push_run, sample_of};
-use super::template::{FURTHER, Template, TemplateBytes};
-use crate::event::{Cart, Derived, Rules};
+use super::template::{FURTHER, Layout, Template, TemplateBytes};
+use crate::event::{Cart, Decimal, Derived, Rules};
 use crate::time::Time;
 
 const REMEMBERED_TEMPLATES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -45,13 +46,26 @@ impl Packer {
 
     pub fn pack(&mut self, cart: &Cart) -> PackedCart {
         let derived = Derived::new(cart, &self.rules);
-        let derived = derived.keys.iter().chain(&derived.addends);
+        let key_lists = derived
+            .memberships
+            .iter()
+            .map(|memberships| key_list(memberships, &derived.addends));
+        let addends = derived.addends.iter().map(|&addend| match addend {
+            Decimal::ZERO => Vec::new(),
+            _ => addend.to_string().into_bytes(),
+        });
+        let texts: Vec<Vec<u8>> = key_lists.chain(addends).collect();
         let mut runs = vec![cart.id.as_bytes()];
-        runs.extend(derived.map(|value| value.as_deref().unwrap_or("").as_bytes()));
+        runs.extend(texts.iter().map(Vec::as_slice));
+        let layout = Layout {
+            key_lists: derived.memberships.len(),
+            addends: derived.addends.len(),
+            has_unusable_value: derived.has_unusable_value,
+        };
 
         let json = cart.json.as_bytes();
         let cut = Cut::new(json, &runs);
-        let template = self.template(&cut, cart.updated_at);
+        let template = self.template(&cut, layout, cart.updated_at);
         let mut bytes = Vec::with_capacity(json.len());
         for run in runs {
             push_run(&mut bytes, run);
@@ -64,12 +78,13 @@ impl Packer {
     }
 
     /// Each hour has its own templates, so that their samples keep up with the carts' times.
-    fn template(&mut self, cut: &Cut, updated_at: Time) -> Arc<Template> {
+    fn template(&mut self, cut: &Cut, layout: Layout, updated_at: Time) -> Arc<Template> {
         let hour = (updated_at.millis() / HOUR_MILLIS).cast_unsigned();
-        let hash = xxh3_64_with_seed(&cut.skeleton, hour);
+        let hash = xxh3_64_with_seed(&cut.skeleton, hour) ^ u64::from(layout.has_unusable_value);
         let remembered = self.recent.get_or_insert_mut(hash, Weak::new);
         if let Some(template) = remembered.upgrade()
             && *template.skeleton == *cut.skeleton
+            && template.layout == layout
         {
             return template;
         }
@@ -77,15 +92,7 @@ impl Packer {
         for value in &cut.further {
             push_run(&mut samples, sample_of(value));
         }
-        let keys = self.rules.indexes.len();
-        let addends = self.rules.sum.len();
-        let template = Arc::new(Template::new(
-            &cut.skeleton,
-            samples,
-            keys,
-            addends,
-            &self.template_bytes,
-        ));
+        let template = Arc::new(Template::new(&cut.skeleton, samples, layout, &self.template_bytes));
         *remembered = Arc::downgrade(&template);
         template
     }

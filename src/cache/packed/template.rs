@@ -25,19 +25,24 @@ pub(super) struct Template {
     pub skeleton: Box<[u8]>,
     /// A run for each further value of the first cart. Others often have the same status, or the same date.
     pub samples: Box<[u8]>,
-    /// How many of its carts' runs are index keys, and how many are addends.
-    pub keys: usize,
-    pub addends: usize,
+    pub layout: Layout,
     all_templates: TemplateBytes,
 }
 
+/// What its carts' first runs are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Layout {
+    pub key_lists: usize,
+    pub addends: usize,
+    pub has_unusable_value: bool,
+}
+
 impl Template {
-    pub fn new(skeleton: &[u8], samples: Vec<u8>, keys: usize, addends: usize, all_templates: &TemplateBytes) -> Self {
+    pub fn new(skeleton: &[u8], samples: Vec<u8>, layout: Layout, all_templates: &TemplateBytes) -> Self {
         let template = Self {
             skeleton: skeleton.into(),
             samples: samples.into(),
-            keys,
-            addends,
+            layout,
             all_templates: all_templates.clone(),
         };
         all_templates.0.fetch_add(template.size(), Ordering::Relaxed);

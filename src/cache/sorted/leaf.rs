@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::cache::held::{Shared, Weigh};
 use crate::time::Time;
@@ -18,6 +18,10 @@ impl Revision {
     pub fn next() -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
         Self(LAST.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn digest(self) -> u128 {
+        xxh3_128(&self.0.to_le_bytes())
     }
 }
 

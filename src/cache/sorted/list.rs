@@ -64,6 +64,12 @@ impl<T: Item> Sorted<T> {
         from_its_leaf.skip_while(move |item| item.sort_key() <= key)
     }
 
+    /// Each leaf's number, revision and items, from the one that would take the key.
+    pub fn leaves_from<'a>(&'a self, key: &[u8]) -> impl Iterator<Item = (usize, Revision, &'a [T])> + use<'a, T> {
+        let leaves = self.leaves.iter().enumerate().skip(self.leaf_for(key));
+        leaves.map(|(number, leaf)| (number, leaf.revision(), leaf.items()))
+    }
+
     /// The leaf that has the key, or would take it.
     fn leaf_for(&self, key: &[u8]) -> usize {
         let key_prefix = prefix(key);

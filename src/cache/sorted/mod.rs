@@ -5,6 +5,8 @@
 
 mod leaf;
 mod list;
+mod stretch;
 
 pub use leaf::{Item, Revision, grow, in_order};
 pub use list::Sorted;
+pub use stretch::{Bounds, Stretch, stretches};

@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use super::log::{Log, WatcherId};
 use super::opening::Opening;
 use super::piece::{Part, Piece};
-use crate::cache::scope::{Scope, Subject};
+use crate::cache::scope::Scope;
+use crate::cache::selector::Selector;
 use crate::time::Time;
 use crate::wire::{End, Names};
 
@@ -16,7 +17,7 @@ use crate::wire::{End, Names};
 /// [`End`] fails once the cache has ended the watch.
 pub struct Watch {
     names: Arc<Names>,
-    index: usize,
+    selector: Arc<Selector>,
     /// `None` once it is over, so that its view is let go.
     opening: Option<Opening>,
     log: Arc<Mutex<Log>>,
@@ -28,15 +29,16 @@ impl Watch {
     /// `scope` must be the subject's state at the log's end.
     pub(super) fn new(
         names: Arc<Names>,
-        subject: &Subject,
+        selector: Selector,
         scope: Scope,
         log: Arc<Mutex<Log>>,
         news: watch::Receiver<()>,
     ) -> Self {
         let id = log.lock().add_watcher();
+        let selector = Arc::new(selector);
         Self {
-            index: subject.index,
-            opening: Some(Opening::new(names.clone(), subject.clone(), scope)),
+            opening: Some(Opening::new(names.clone(), selector.clone(), scope)),
+            selector,
             names,
             log,
             id,
@@ -49,22 +51,24 @@ impl Watch {
     }
 
     fn piece(&self) -> Piece {
-        Piece::new(self.names.clone(), self.index)
+        Piece::new(self.names.clone(), self.selector.clone())
     }
 
-    /// `None` once the opening is over. It never fails in the middle of an event.
+    /// `None` once the opening is over. It never fails in the middle of an event. A piece may be empty, if the
+    /// filter has passed nothing for a while.
     pub fn next_of_opening(&mut self) -> Result<Option<Piece>, End> {
         let Some(opening) = &mut self.opening else {
             return Ok(None);
         };
         let ended = self.log.lock().is_round_over(self.id).err();
-        let mut piece = Piece::new(self.names.clone(), self.index);
+        let mut piece = Piece::new(self.names.clone(), self.selector.clone());
         let has_more = opening.fill(&mut piece, ended.is_some());
+        let is_in_event = opening.is_in_event();
         if !has_more {
             self.opening = None;
         }
         match ended {
-            Some(reason) if piece.is_empty() => Err(reason),
+            Some(reason) if piece.is_empty() && !is_in_event => Err(reason),
             _ => Ok(Some(piece)),
         }
     }

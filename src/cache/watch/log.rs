@@ -1,4 +1,4 @@
-//! The changes to one subject that its watchers have yet to send. All of them share it.
+//! The changes that one audience's watchers have yet to send. All of them share it.
 //!
 //! A watcher works in *rounds*. Each takes its client from the state at one moment to the state at a
 //! later one, with each cart's last change in between. So a slow client skips versions, every round
@@ -25,7 +25,7 @@ struct Entry {
     cart: PackedCart,
     /// `None` if it is an upsert.
     removed: Option<Reason>,
-    /// The change that last brought the cart into the subject.
+    /// The change that last made the query select the cart.
     joined_at: Number,
     /// The change after an upsert.
     replaced_at: Number,
@@ -99,7 +99,7 @@ impl Log {
         self.entries.partition_point(|entry| entry.number < number)
     }
 
-    /// `was_member`: the cart was in the subject before this change.
+    /// `was_member`: the query selected the cart before this change.
     pub fn append(&mut self, cart: &PackedCart, was_member: bool, removed: Option<Reason>) {
         let number = self.now();
         self.changes += 1;

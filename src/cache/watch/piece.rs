@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::cache::packed::{Bookmark, PackedCart};
+use super::shown::Shown;
+use crate::cache::packed::PackedCart;
+use crate::cache::selector::Selector;
 use crate::time::Time;
 use crate::wire::{End, EventKind, ListFrame, Names, Progress, Reason, Removed};
 
@@ -17,7 +19,7 @@ pub(super) enum Part {
         count: usize,
     },
     /// One of a snapshot's carts, after what separates it from the last.
-    Listed(&'static [u8], PackedCart),
+    Listed(&'static [u8], Shown),
     SnapshotEnd,
     Synced,
     Upsert(PackedCart),
@@ -38,7 +40,7 @@ impl Part {
     }
 
     /// Writes all of it, or if it has a cart, what comes before that. Returns the cart, and what comes after.
-    fn write_start(self, names: &Names, index: usize, out: &mut Vec<u8>) -> Option<(PackedCart, &'static [u8])> {
+    fn write_start(self, names: &Names, selector: &Selector, out: &mut Vec<u8>) -> Option<(Shown, &'static [u8])> {
         match self {
             Self::Listed(separator, cart) => {
                 out.extend_from_slice(separator);
@@ -46,10 +48,11 @@ impl Part {
             }
             Self::Upsert(cart) => {
                 EventKind::Upsert.write_start(out);
-                return Some((cart, EventKind::END));
+                return Some((Shown::new(&cart, selector), EventKind::END));
             }
             Self::SnapshotStart { ref key, count } => {
                 EventKind::Snapshot.write_start(out);
+                let index = selector.query.subject.index;
                 ListFrame::Carts { index, key, count }.write_start(names, out);
             }
             Self::SnapshotEnd => {
@@ -70,28 +73,38 @@ impl Part {
     }
 }
 
-/// A cart that is too large for one text.
+/// A cart on its way out. Only one that is too large for one text stays so.
 struct Unfinished {
-    cart: PackedCart,
-    bookmark: Option<Bookmark>,
+    cart: Shown,
     /// What comes after it.
     ending: &'static [u8],
+}
+
+impl Unfinished {
+    /// Returns what is left, if anything is.
+    fn write_some(mut self, text: &mut Vec<u8>) -> Option<Self> {
+        if !self.cart.write_some(PIECE_BYTES, text) {
+            return Some(self);
+        }
+        text.extend_from_slice(self.ending);
+        None
+    }
 }
 
 /// Several small parts, which it gives as one text, or one large cart, which takes many.
 pub struct Piece {
     names: Arc<Names>,
-    index: usize,
+    selector: Arc<Selector>,
     parts: Vec<Part>,
     expected_bytes: usize,
     unfinished: Option<Unfinished>,
 }
 
 impl Piece {
-    pub(super) fn new(names: Arc<Names>, index: usize) -> Self {
+    pub(super) fn new(names: Arc<Names>, selector: Arc<Selector>) -> Self {
         Self {
             names,
-            index,
+            selector,
             parts: Vec::new(),
             expected_bytes: 0,
             unfinished: None,
@@ -109,22 +122,14 @@ impl Piece {
         has_room
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.parts.is_empty()
     }
 
     fn render_parts(&mut self, text: &mut Vec<u8>) {
         for part in self.parts.drain(..) {
-            match part.write_start(&self.names, self.index, text) {
-                Some((cart, ending)) if cart.json_len() > PIECE_BYTES => {
-                    let bookmark = None;
-                    self.unfinished = Some(Unfinished { cart, bookmark, ending });
-                }
-                Some((cart, ending)) => {
-                    cart.write_json(text);
-                    text.extend_from_slice(ending);
-                }
-                None => {}
+            if let Some((cart, ending)) = part.write_start(&self.names, &self.selector, text) {
+                self.unfinished = Unfinished { cart, ending }.write_some(text);
             }
         }
     }
@@ -138,13 +143,9 @@ impl Iterator for Piece {
             return None;
         }
         let mut text = Vec::with_capacity(self.expected_bytes.min(PIECE_BYTES + FRAMING_BYTES));
-        self.render_parts(&mut text);
-        if let Some(mut rest) = self.unfinished.take() {
-            rest.bookmark = rest.cart.write_some_json(rest.bookmark, PIECE_BYTES, &mut text);
-            match rest.bookmark {
-                Some(_) => self.unfinished = Some(rest),
-                None => text.extend_from_slice(rest.ending),
-            }
+        match self.unfinished.take() {
+            Some(rest) => self.unfinished = rest.write_some(&mut text),
+            None => self.render_parts(&mut text),
         }
         Some(text)
     }

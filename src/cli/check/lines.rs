@@ -1,17 +1,16 @@
 //! What `check` prints of one record.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
+use crate::cli::keys::keys;
 use crate::config::Config;
 use crate::event::{Content, Event, Refusal, Road};
 use crate::time::Time;
 
 #[derive(Default, Serialize)]
-pub(super) struct Line<'a> {
+pub(super) struct Line {
     /// The record's number.
     pub event: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,12 +33,12 @@ pub(super) struct Line<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub keys: Option<BTreeMap<&'a str, Option<String>>>,
+    pub keys: Option<Map<String, Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Box<RawValue>>,
 }
 
-impl<'a> Line<'a> {
+impl Line {
     fn with_result(result: &'static str) -> Self {
         Self {
             result,
@@ -56,16 +55,15 @@ impl<'a> Line<'a> {
         }
     }
 
-    fn of(event: Event, config: &'a Config, now: Time) -> Self {
+    fn of(event: Event, config: &Config, now: Time) -> Self {
         let state = event.state();
         let content = state.map(|state| &state.content);
         let cart = state.and_then(|state| state.cart());
-        let index_names = config.rules().indexes.keys().map(String::as_str);
         Self {
             id: Some(event.id.clone()),
             version: state.map(|state| state.version.0),
             updated_at: cart.map(|cart| format!("{:.9}", cart.updated_at)),
-            keys: cart.and(event.keys.clone()).map(|keys| index_names.zip(keys).collect()),
+            keys: cart.map(|cart| keys(cart, config.rules())),
             kept: cart.and_then(|cart| serde_json::from_str(&cart.json).ok()),
             ..Self::with_result(result(content, now - config.cache.window))
         }
@@ -83,7 +81,7 @@ pub(super) fn result(content: Option<&Content>, cutoff: Time) -> &'static str {
 }
 
 /// One for each state that the record gives, and always at least one.
-pub(super) fn lines<'a>(config: &'a Config, road: &Road, now: Time) -> Vec<Line<'a>> {
+pub(super) fn lines(config: &Config, road: &Road, now: Time) -> Vec<Line> {
     match road.read() {
         Err(_) => vec![Line::refused(road.faults())],
         Ok(reading) if reading.is_ignored() => vec![Line::with_result("ignored")],

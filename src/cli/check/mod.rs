@@ -54,11 +54,13 @@ pub async fn run(config: &Config, events: Option<&Path>, sample: Option<usize>) 
 
 fn print_routes(config: &Config, out: &mut impl Write) -> io::Result<()> {
     for route in routes(config) {
-        let query = match &route.key {
-            Some(key) if route.needs_key() => format!("?{key}=…"),
-            Some(key) => format!("[?{key}=…]"),
-            None => String::new(),
-        };
+        let query = route.grammar.as_ref().map_or(String::new(), |grammar| {
+            let keys: Vec<String> = grammar.keys.iter().map(|key| format!("{key}=…")).collect();
+            match grammar.verb.needs_keys() {
+                true => format!("?{}", keys.join("&")),
+                false => format!("[?{}]", keys.join("&")),
+            }
+        });
         writeln!(out, "{} {}{query}", route.method(), route.path)?;
     }
     Ok(())

@@ -36,7 +36,7 @@ impl Summary {
         let mut evidence = Evidence::default();
         let mut readings = Vec::new();
         for (road, (source, record)) in sample.roads(&config.decoder).zip(sample.each()) {
-            let mut tally = Tally::new(config.rules(), source, sample.taken, false);
+            let mut tally = Tally::new(&config.decoder, source, sample.taken, false);
             match road.read() {
                 Ok(reading) => {
                     tally.add(record, &reading);
@@ -73,9 +73,11 @@ impl Summary {
 
     fn add_active(&mut self, entry: &Entry, config: &Config) {
         self.active += 1;
-        let keys = entry.served().map(|cart| Derived::new(cart, config.rules()).keys);
-        for (carts, key) in self.in_no_group.values_mut().zip(keys.unwrap_or_default()) {
-            *carts += usize::from(key.is_none());
+        let keys = entry
+            .served()
+            .map(|cart| Derived::new(cart, config.rules()).memberships);
+        for (carts, keys) in self.in_no_group.values_mut().zip(keys.unwrap_or_default()) {
+            *carts += usize::from(keys.is_empty());
         }
     }
 }

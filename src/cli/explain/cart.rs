@@ -1,10 +1,11 @@
 //! Why one cart is or is not served.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::report::Report;
+use crate::cli::keys::keys;
 use crate::config::Config;
-use crate::event::{Cart, Content, Derived, Entry, Null, Place, Rules};
+use crate::event::{Content, Entry, Null, Place};
 use crate::time::{Time, span};
 
 pub(super) fn explain(config: &Config, id: &str, entry: Entry, cutoff: Time) -> Report {
@@ -60,11 +61,6 @@ fn status(config: &Config, content: Option<&Content>, remover: Option<&Null>, cu
             ("active", format!("it is active until {end}"))
         }
     }
-}
-
-fn keys(cart: &Cart, rules: &Rules) -> Map<String, Value> {
-    let keys = Derived::new(cart, rules).keys.into_iter().map(Value::from);
-    rules.indexes.keys().cloned().zip(keys).collect()
 }
 
 fn origin(place: Place) -> Value {

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Origin;
+use crate::event::field::Field;
 use crate::event::json::{Member, Object, Raw};
 use crate::event::refusal::{Refusal, refuse};
-use crate::event::rules::Field;
 use crate::event::{scalar, times};
 use crate::time::Time;
 

@@ -16,7 +16,7 @@ use super::change::{Change, Removal};
 use super::null::{KeyHash, Null, NullsByKey};
 use super::outcome::Outcome;
 use super::reading::Reading;
-use super::record::Place;
+use super::record::{Place, Source};
 use super::state::{Content, Fact, State, Version};
 use crate::time::Time;
 
@@ -217,6 +217,32 @@ impl Entry {
 
     pub fn states(&self) -> &[State] {
         &self.states
+    }
+
+    /// Its states and its null values.
+    pub fn facts(&self) -> impl Iterator<Item = Fact> {
+        let states = self.states.iter().cloned().map(Fact::State);
+        states.chain(self.nulls.iter().copied().map(Fact::Null))
+    }
+
+    /// The states that could still matter, and that reading the topic again would not bring. In the order of their ranks.
+    pub(super) fn only_posted(&self) -> impl Iterator<Item = &State> {
+        let is_posted = |state: &State| state.place.source == Source::Post;
+        let is_copy = move |state: &State| {
+            let mut from_kafka = self.states.iter().filter(|other| !is_posted(other));
+            from_kafka.any(|other| other.version == state.version && other.content == state.content)
+        };
+        let posted = self
+            .states
+            .iter()
+            .filter(move |state| is_posted(state) && !state.is_made_up());
+        posted.filter(move |state| self.null_against(state).is_none() && !is_copy(state))
+    }
+
+    /// When a Debezium delete was last posted for it.
+    pub(super) fn posted_null_time(&self) -> Option<Time> {
+        let posted = self.nulls.iter().filter(|null| null.place.source == Source::Post);
+        posted.map(|null| null.time).max()
     }
 
     pub fn has_nulls(&self) -> bool {

@@ -93,7 +93,7 @@ impl Topic {
     fn listing(&self) -> String {
         let describe = |entry: Entry| {
             let cart = entry.served().ok()?;
-            let key = Derived::new(cart, self.decoder.rules()).keys.remove(0);
+            let key = keys_of(&cart.json, self.decoder.rules().indexes.values().next().unwrap()).pop();
             let late = Some(cart.updated_at.millis() - MILLIS).filter(|&late| late != 0);
             let late = late.map(|late| format!("{late:+}ms")).unwrap_or_default();
             Some(format!("{}@{}{late}", cart.id, key.as_deref().unwrap_or("none")))

@@ -124,7 +124,7 @@ fn times_in_parts_are_read_and_served_as_they_came() {
 #[test]
 fn all_of_an_event_s_faults_can_be_had_at_once() {
     let decoder = decoder("events = { sum = ['total'], filter.status = ['active'] }");
-    let broken = json!({"version": -1, "updated_at": "soon", "warehouse_id": [], "total": "free"});
+    let broken = json!({"version": -1, "updated_at": "soon", "warehouse_id": {}, "total": "free"});
     let record = Record::posted(0, broken.to_string());
     let faults = decoder.road(&Schemas::None, Source::Post, &record, Time(0)).faults();
     let fields: Vec<&str> = faults.iter().map(|fault| fault.0.split('`').nth(1).unwrap()).collect();

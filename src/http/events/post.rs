@@ -10,10 +10,10 @@ use super::body::{BodyBudget, check_headers};
 use super::check::check;
 use crate::actors::messages::QueuePost;
 use crate::diagnosis::Observations;
-use crate::event::Decoder;
 use crate::http::endpoint::Request;
 use crate::http::problem::Problem;
 use crate::metrics;
+use crate::postgres::Database;
 use crate::postgres::queue::NewTask;
 use crate::runtime::{Mailbox, Offload};
 use crate::time::Clock;
@@ -28,7 +28,8 @@ const ENQUEUE_TIMEOUT: Duration = Duration::from_secs(15);
 /// Its clones share their limits.
 #[derive(Clone)]
 pub struct Intake {
-    decoder: Arc<Decoder>,
+    /// Only for the rules that it records.
+    database: Database,
     clock: Arc<Clock>,
     observations: Observations,
     enqueuer: Mailbox<QueuePost>,
@@ -46,7 +47,7 @@ impl Intake {
         }
         let (body, _room) = self.bodies.receive(request.body).await?;
 
-        let decoder = self.decoder.clone();
+        let decoder = self.database.decoder().await.map_err(not_queued)?;
         let clock = self.clock.clone();
         let checking = move || check(&body, compression, &decoder, clock.now());
         let checked = self.checking.reserve().await?.run(checking).await??;
@@ -55,11 +56,7 @@ impl Intake {
             return Err(refusal(checked.refused));
         }
 
-        self.enqueue(checked.tasks).await.map_err(|error| {
-            Problem::unavailable(format!(
-                "the events may not have been queued, and can safely be sent again: {error}"
-            ))
-        })?;
+        self.enqueue(checked.tasks).await.map_err(not_queued)?;
         self.metrics.records_queued.inc_by(checked.events);
         Ok(HttpResponse::Accepted().json(Accepted {
             accepted: checked.events,
@@ -67,14 +64,14 @@ impl Intake {
     }
 
     pub fn new(
-        decoder: Arc<Decoder>,
+        database: Database,
         clock: Arc<Clock>,
         observations: Observations,
         enqueuer: Mailbox<QueuePost>,
         metrics: metrics::Posts,
     ) -> Self {
         Self {
-            decoder,
+            database,
             clock,
             observations,
             enqueuer,
@@ -91,6 +88,12 @@ impl Intake {
         };
         Ok(reply??)
     }
+}
+
+fn not_queued(error: impl std::fmt::Display) -> Problem {
+    Problem::unavailable(format!(
+        "the events may not have been queued, and can safely be sent again: {error}"
+    ))
 }
 
 /// `refused` must not be empty.

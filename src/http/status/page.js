@@ -1,7 +1,7 @@
 // Whatever comes from a cart or a cause goes into the page as text, never as markup.
 
 /**
- * @typedef {{name: string, parameter: string, groups: number, busiest: {key: string, count: number}[]}} Index
+ * @typedef {{name: string, parameters: string[], groups: number, busiest: {key: string, count: number}[]}} Index
  * @typedef {{name: string, total: number, unit: string, backlog: string}} Stage
  * @typedef {object} Report
  * @property {string} about
@@ -22,6 +22,9 @@
  */
 
 const HISTORY_SECONDS = 120;
+/** What stands between the values of a key that has several: in a report, and on the page. */
+const JOINT = "\0";
+const SHOWN_JOINT = " / ";
 const SHOWN_CARTS = 50;
 const COLOURS = 8;
 
@@ -126,7 +129,7 @@ function drawBars(index) {
   index.busiest.forEach(({ key, count }, nth) => {
     const row = list.children[nth] ?? list.appendChild(make("button", "", make("span", ""), make("i", ""), make("b", "")));
     const [name, bar, figure] = /** @type {HTMLElement[]} */ ([...row.children]);
-    name.textContent = key;
+    name.textContent = key.replaceAll(JOINT, SHOWN_JOINT);
     bar.style.width = `${(100 * count) / index.busiest[0].count}%`;
     bar.style.background = `var(--c${colours.get(key)})`;
     figure.textContent = number(count);
@@ -159,6 +162,7 @@ function draw(report) {
   while (history[0].at < now - HISTORY_SECONDS * 1000) history.shift();
   if (!byId("index").children.length) {
     byId("index").append(...report.indexes.map(({ name }, nth) => new Option(name, `${nth}`)));
+    byId("index").value = `${Math.max(0, report.indexes.findIndex(({ parameters }) => parameters.length === 1))}`;
     byId("index").hidden = report.indexes.length < 2;
   }
   const index = chosenIndex(report);
@@ -173,7 +177,7 @@ function draw(report) {
   show("dead", number(report.dead_letters));
   show("busiest-title", `Busiest of ${number(index.groups)}, by ${index.name}`);
   show("search-title", `Watch one ${index.name}`);
-  byId("key").placeholder = index.parameter;
+  byId("key").placeholder = index.parameters.join(SHOWN_JOINT);
   drawVerdict(report);
   drawHoles(report);
   drawPipeline(report, now);
@@ -214,7 +218,7 @@ async function mirror(response, report, index) {
   /** @param {any} cart @param {string} className @param {boolean} shown */
   const put = (cart, className, shown) => {
     const id = text(report.id.split(".").reduce((object, name) => object[name], cart));
-    const rest = Object.entries(cart).filter(([name]) => name !== report.id && name !== index.parameter);
+    const rest = Object.entries(cart).filter(([name]) => name !== report.id && !index.parameters.includes(name));
     const details = () => rest.map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
     const row = shown ? make("li", className, make("b", "", id), make("span", "", details().join("  ·  "))) : null;
     rows.get(id)?.remove();
@@ -244,11 +248,14 @@ async function watch(key) {
   const { signal } = watching;
   const { report } = history[history.length - 1];
   const index = chosenIndex(report);
-  byId("key").value = key;
+  const isComposite = index.parameters.length > 1;
+  const values = isComposite ? key.split(key.includes(JOINT) ? JOINT : SHOWN_JOINT) : [key];
+  const query = new URLSearchParams(values.map((value, nth) => [index.parameters[nth] ?? "", value]));
+  byId("key").value = values.join(SHOWN_JOINT);
   show("watch-note", "connecting");
   while (!signal.aborted) {
     byId("carts").replaceChildren();
-    await ask(`watch/by-${index.name}?${new URLSearchParams({ [index.parameter]: key })}`, signal)
+    await ask(`watch/by-${index.name}?${query}`, signal)
       .then((response) => (response.ok ? mirror(response, report, index) : undefined))
       .catch(() => undefined);
     if (signal.aborted) return;

@@ -74,13 +74,14 @@ struct StageReport {
 #[derive(Serialize)]
 struct IndexReport<'a> {
     name: &'a str,
-    parameter: String,
+    parameters: Vec<String>,
     groups: usize,
     busiest: Vec<GroupReport>,
 }
 
 #[derive(Serialize)]
 struct GroupReport {
+    /// Its values, joined by NUL.
     key: String,
     count: usize,
 }
@@ -131,12 +132,12 @@ impl Reporter {
 
     async fn indexes(&self) -> Result<Vec<IndexReport<'_>>, Problem> {
         let mut reports = Vec::new();
-        for (number, (name, field)) in self.config.rules().indexes.iter().enumerate() {
+        for (number, (name, fields)) in self.config.rules().indexes.iter().enumerate() {
             let index = self.cache.index(number);
             let groups = index.group_count();
             reports.push(IndexReport {
                 name,
-                parameter: field.parameter(),
+                parameters: fields.parameters(),
                 groups,
                 busiest: self
                     .offload

@@ -1,19 +1,21 @@
-//! Each cart's last known index keys. They outlive a removal, so that `explain` can say what left a group.
+//! Each cart's last known index keys. They outlive a removal, so that `explain` can say what left a group,
+//! and `erase` can find it.
 //!
 //! A row has the keys in `keys`, and the fields that they came from in `key_fields`, each joined by NUL.
 
+use std::borrow::Cow;
+
 use tokio_postgres::Row;
 
-use super::read::entry_in;
-use crate::event::{Entry, Field, Rules};
-use crate::postgres::error::Result;
+use super::read::{Damaged, open_entry};
+use crate::event::{Entry, Field, IndexFields, Rules, State, keys_of};
+use crate::postgres::error::{Error, Result};
 use crate::postgres::tx::Tx;
-use crate::time::Time;
 
 const SAMPLED_CARTS: i64 = 10_000;
 
 pub(super) fn join_fields(rules: &Rules) -> Vec<u8> {
-    let paths: Vec<&str> = rules.indexes.values().map(Field::path).collect();
+    let paths: Vec<&str> = rules.index_fields().into_iter().map(Field::path).collect();
     paths.join("\0").into_bytes()
 }
 
@@ -32,12 +34,6 @@ fn keys_in(row: &Row) -> impl Iterator<Item = (&[u8], &[u8])> {
     parts("key_fields").zip(parts("keys"))
 }
 
-/// Empty if the row has no key from that field.
-fn key_in<'a>(row: &'a Row, field: &Field) -> &'a [u8] {
-    let found = keys_in(row).find(|(path, _)| *path == field.path().as_bytes());
-    found.map_or(&[], |(_, key)| key)
-}
-
 /// For some of the carts and each index: the field's path, and whether it gave a key.
 pub(in crate::postgres) async fn sample_keys(tx: &Tx) -> Result<Vec<(String, bool)>> {
     let sql = "SELECT key_fields, keys FROM carts WHERE active_at IS NOT NULL LIMIT $1";
@@ -46,25 +42,42 @@ pub(in crate::postgres) async fn sample_keys(tx: &Tx) -> Result<Vec<(String, boo
     Ok(rows.iter().flat_map(keys_in).map(describe).collect())
 }
 
-/// Streams the entries that have, or last had, `key` in this field.
-pub async fn scan_group(tx: &mut Tx, field: &Field, key: &str, mut each: impl FnMut(Entry)) -> Result<()> {
-    let sql = "SELECT key_fields, keys, id, entry FROM carts WHERE position($1 IN keys) > 0";
-    tx.scan(sql, &[&key.as_bytes()], |row| {
-        if key_in(&row, field) == key.as_bytes() {
-            each(entry_in(&row)?);
-        }
-        Ok(())
-    })
-    .await
+/// A whole row.
+pub struct Stored<'a> {
+    pub id: &'a str,
+    pub entry: std::result::Result<Entry, Damaged>,
+    row: &'a Row,
 }
 
-/// Streams the keys in this field, each with a count of carts that are active since `cutoff`.
-/// A key may come more than once, and the empty one stands for none.
-pub async fn scan_keys(tx: &mut Tx, field: &Field, cutoff: Time, mut each: impl FnMut(&[u8], i64)) -> Result<()> {
-    let sql = "SELECT key_fields, keys, count(*) FROM carts WHERE active_at >= $1 GROUP BY key_fields, keys";
-    tx.scan(sql, &[&cutoff], |row| {
-        each(key_in(&row, field), row.get("count"));
-        Ok(())
-    })
-    .await
+impl Stored<'_> {
+    /// The key that the cart last had, if a pod with this index wrote it, and it lay in no array.
+    pub fn last_key(&self, index: &IndexFields) -> Option<String> {
+        index.key_from(|field| {
+            let (_, value) = keys_in(self.row).find(|(path, _)| *path == field.path().as_bytes())?;
+            (!value.is_empty()).then(|| String::from_utf8_lossy(value))
+        })
+    }
+
+    /// All that can be known: its last, and those of its states, losing ones too.
+    pub fn all_keys(&self, index: &IndexFields) -> Vec<String> {
+        let carts = self.entry.iter().flat_map(Entry::states).filter_map(State::cart);
+        let keys = carts.flat_map(|cart| keys_of(&cart.json, index)).map(Cow::into_owned);
+        keys.chain(self.last_key(index)).collect()
+    }
+}
+
+/// Streams every row.
+pub async fn scan_all<E: From<Error>>(
+    tx: &mut Tx,
+    mut each: impl FnMut(Stored) -> std::result::Result<(), E>,
+) -> std::result::Result<(), E> {
+    let take = |row: Row| {
+        each(Stored {
+            id: &String::from_utf8_lossy(row.get("id")),
+            entry: open_entry(&row)?,
+            row: &row,
+        })
+    };
+    tx.scan("SELECT key_fields, keys, id, entry FROM carts", &[], take)
+        .await
 }

@@ -1,6 +1,7 @@
 //! The store: one entry for each cart, written under the version guard.
 
 mod damage;
+mod erase;
 mod keys;
 mod read;
 mod record_keys;
@@ -9,8 +10,9 @@ mod slice;
 mod write;
 
 pub use damage::discard;
+pub use erase::{erase, lock_entries};
 pub(super) use keys::sample_keys;
-pub use keys::{scan_group, scan_keys};
+pub use keys::{Stored, scan_all};
 pub use read::{Damaged, entry, scan_active};
 pub use record_keys::{Met, forget_keys, meet};
 pub use slice::{IDS_IN_A_SLICE, Slice, slice, slice_carts};

@@ -42,6 +42,8 @@ pub struct News {
     pub newest_event: Time,
     /// Of these events, and of the records that gave none.
     pub evidence: Evidence,
+    /// Carts whose rows the transaction has deleted. The caches hear of that first.
+    pub forgotten: Vec<String>,
 }
 
 /// Returns each event's outcome. `rules` are those that the events were decoded under.
@@ -50,9 +52,11 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
         mut events,
         newest_event,
         mut evidence,
+        forgotten,
     } = news;
+    let removals = forgotten.into_iter().map(|id| Change::Remove(id, Removal::Deleted));
     if events.is_empty() {
-        feed::append_evidence(tx, &evidence).await?;
+        append_to_feed(tx, removals.collect(), newest_event, &evidence).await?;
         return Ok(Vec::new());
     }
     events.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.place().cmp(&b.place())));
@@ -70,7 +74,7 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
         merge_contested(tx, &mut carts, &contested, &key_fields, &mut evidence).await?;
     }
 
-    let changes = carts.iter().flat_map(Written::changes).collect();
+    let changes = removals.chain(carts.iter().flat_map(Written::changes)).collect();
     append_to_feed(tx, changes, newest_event, &evidence).await?;
     Ok(carts.into_iter().flat_map(|cart| cart.merge.outcomes).collect())
 }

@@ -1,15 +1,19 @@
 //! `/openapi.json`: the API as the settings shape it.
 
+mod parameters;
+
 use std::sync::Arc;
 
 use actix_web::HttpResponse;
 use serde_json::{Map, Value, json};
 
+use self::parameters::parameters;
 use super::endpoint::Request;
 use super::problem::Problem;
 use super::routes::{Kind, Route, routes};
 use crate::config::Config;
 use crate::event::Format;
+use crate::query::Verb;
 
 const JSON: &str = "application/json";
 
@@ -35,7 +39,7 @@ fn document(config: &Config) -> Value {
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
             "schemas": {
-                "State": {"type": "object", "description": "The kept fields, exactly as they were sent."},
+                "State": {"type": "object", "description": "The kept fields, or those in `fields`, exactly as they were sent."},
                 "Event": event_schema(config),
                 "Problem": problem_schema(),
             },
@@ -88,10 +92,12 @@ fn event_schema(config: &Config) -> Value {
 
 fn summary(kind: Kind) -> &'static str {
     match kind {
-        Kind::Get => "A group's active states, in the order of their ids",
-        Kind::Count => "A group's count and sums, or every group's",
-        Kind::Watch => "A snapshot, then every change: snapshot, synced, upsert, remove, progress and end events",
-        Kind::GetById => "One active state",
+        Kind::Read(Verb::Get) => "The active states of one group or several, in the order of their ids",
+        Kind::Read(Verb::Count) => "The count and sums of one group, several or all",
+        Kind::Read(Verb::Watch) => {
+            "A snapshot, then every change: snapshot, synced, upsert, remove, progress and end events"
+        }
+        Kind::Read(Verb::GetById) => "One active state",
         Kind::Events => "Queues all of the events, or none",
         Kind::Healthz => "Whether the pod's actors are alive",
         Kind::Readyz => "Whether the pod should get traffic",
@@ -104,33 +110,42 @@ fn summary(kind: Kind) -> &'static str {
 
 /// The media type and the schema of a route's answer.
 fn answer(config: &Config, route: &Route) -> (&'static str, Value) {
-    let key = route.key.as_deref().unwrap_or("");
     let count = json!({"type": "integer", "minimum": 0});
     match route.kind {
-        Kind::Get => {
-            let list = config.http.list_name.as_str();
-            let properties = json!({key: typed("string"), "count": count, list: array(reference("State"))});
-            (JSON, object(&[key, "count", list], properties))
+        Kind::Read(Verb::Get) => {
+            let mut schema = groups(route, &config.http.list_name, array(reference("State")));
+            let description = "The `after` of the following page. The last has none.";
+            schema["properties"] = json!({"next": {"type": "string", "description": description}});
+            (JSON, schema)
         }
-        Kind::Count => {
+        Kind::Read(Verb::Count) => {
             let fields = config.rules().sum.iter();
             let sums: Map<_, _> = fields.map(|field| (field.to_string(), typed("number"))).collect();
-            let sum = json!({"type": "object", "properties": sums});
-            let one = object(
-                &[key, "count", "sum"],
-                json!({key: typed("string"), "count": count, "sum": sum}),
-            );
-            let all = object(&["groups"], json!({"groups": array(one.clone())}));
-            (JSON, json!({"oneOf": [one, all]}))
+            (
+                JSON,
+                groups(route, "sum", json!({"type": "object", "properties": sums})),
+            )
         }
-        Kind::Watch => ("text/event-stream", json!({})),
-        Kind::GetById => (JSON, reference("State")),
+        Kind::Read(Verb::Watch) => ("text/event-stream", json!({})),
+        Kind::Read(Verb::GetById) => (JSON, reference("State")),
         Kind::Events => (JSON, object(&["accepted"], json!({"accepted": count}))),
         Kind::Healthz | Kind::Readyz => (JSON, object(&["status"], json!({"status": typed("string")}))),
         Kind::OpenApi | Kind::Status => (JSON, typed("object")),
         Kind::Metrics => ("text/plain", typed("string")),
         Kind::Page => ("text/html", typed("string")),
     }
+}
+
+/// One group, or several. Each has its keys, its count, and a member with this name and schema.
+fn groups(route: &Route, name: &str, schema: Value) -> Value {
+    let keys = route.grammar.iter().flat_map(|grammar| &grammar.keys);
+    let mut properties: Map<_, _> = keys.map(|key| (key.clone(), typed("string"))).collect();
+    properties.insert("count".to_owned(), json!({"type": "integer", "minimum": 0}));
+    properties.insert(name.to_owned(), schema);
+    let required: Vec<&str> = properties.keys().map(String::as_str).collect();
+    let one = object(&required, json!(properties));
+    let several = object(&["groups"], json!({"groups": array(one.clone())}));
+    json!({"type": "object", "oneOf": [one, several]})
 }
 
 fn needs_token(config: &Config, route: &Route) -> bool {
@@ -164,15 +179,13 @@ fn successes(config: &Config, route: &Route) -> Map<String, Value> {
     let (media, schema) = answer(config, route);
     let mut success = json!({"description": summary(route.kind), "content": {media: {"schema": schema}}});
     let mut responses = Map::new();
-    if route.key.is_some() {
+    if route.grammar.is_some() {
         let description = "Every event that was acknowledged before this time is reflected.";
         success["headers"]["Replica-As-Of"] = header(description, json!({"type": "string", "format": "date-time"}));
-    }
-    if route.takes_incomplete() {
         let description = "The causes of the holes that the answer meets, if it meets any.";
         success["headers"]["Replica-Incomplete"] = json!({"description": description, "schema": typed("string")});
     }
-    if route.takes_within() {
+    if matches!(route.kind, Kind::Read(verb) if verb != Verb::Watch) {
         success["headers"]["ETag"] = header("The same on every pod.", typed("string"));
         let description = "The answer is still the one that If-None-Match names";
         let unchanged = json!({"description": description, "headers": success["headers"]});
@@ -180,34 +193,6 @@ fn successes(config: &Config, route: &Route) -> Map<String, Value> {
     }
     responses.insert(route.success().as_str().to_owned(), success);
     responses
-}
-
-fn parameters(route: &Route) -> Vec<Value> {
-    let parameter = |name: &str, description: &str, required: bool, schema: Value| json!({"name": name, "in": "query", "description": description, "required": required, "schema": schema});
-    let span = json!({"type": "string", "format": "time-span", "examples": ["30s"]});
-    let mut parameters = Vec::new();
-    if let Some(key) = &route.key {
-        let schema = json!({"type": "string", "minLength": 1});
-        parameters.push(parameter(key, "Compared exactly.", route.needs_key(), schema));
-    }
-    if route.takes_within() {
-        let description = "A window no wider than the cache's, such as 15m.";
-        parameters.push(parameter("within", description, false, span.clone()));
-    }
-    if route.takes_max_staleness() {
-        let description = "The oldest state that the client accepts, such as 30s.";
-        parameters.push(parameter("max_staleness", description, false, span));
-    }
-    if route.takes_incomplete() {
-        let description = "Serves the answer even if the replica knows that it lacks something.";
-        parameters.push(parameter(
-            "incomplete",
-            description,
-            false,
-            json!({"type": "string", "enum": ["allow"]}),
-        ));
-    }
-    parameters
 }
 
 fn failures(config: &Config, route: &Route) -> Map<String, Value> {
@@ -221,7 +206,7 @@ fn failures(config: &Config, route: &Route) -> Map<String, Value> {
     if needs_token(config, route) {
         failures.push((401, "No known token"));
     }
-    if route.kind == Kind::GetById {
+    if route.kind == Kind::Read(Verb::GetById) {
         failures.push((404, "Nothing active has that id"));
     }
     if route.kind == Kind::Events {
