@@ -24,7 +24,8 @@ pub async fn run(listen: SocketAddr) -> anyhow::Result<()> {
            auth.open = [{}]
            postgres.url = "{}"
            kafka = {{ brokers = "{}", start = "earliest" }}
-           events = {{ keep = ["user_id", "status", "items.title"], sum = ["total"], filter.status = ["active"] }}
+           events = {{ keep = ["user_id", "status", "items.title"], sum = ["total", "items.quantity"], filter.status = ["active"] }}
+           indexes = {{ warehouse = "warehouse_id", sku = ["warehouse_id", "items.sku"] }}
            log.level = "warn""#,
         if listen.ip().is_loopback() { "" } else { r#""read""# },
         postgres.url(),
@@ -67,6 +68,8 @@ Open http://{address}/ to watch it work, or ask it yourself:
 
   curl 'http://{address}/get/by-warehouse?warehouse_id=riverside'
   curl 'http://{address}/count/by-warehouse'
+  curl 'http://{address}/count/by-sku?warehouse_id=riverside&items_sku=milk'
+  curl 'http://{address}/count/by-warehouse?total.gt=10&idle=5s'
   curl -N 'http://{address}/watch/by-warehouse?warehouse_id=riverside'
 
 Ctrl-C stops everything."

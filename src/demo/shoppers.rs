@@ -17,15 +17,16 @@ const WAREHOUSES: [&str; 8] = [
     "market",
     "hillside",
 ];
-const PRODUCTS: [(&str, u32); 8] = [
-    ("Rye bread", 249),
-    ("Whole milk", 129),
-    ("Eggs", 319),
-    ("Bananas", 179),
-    ("Crème fraîche", 215),
-    ("Buckwheat", 189),
-    ("Sparkling water", 85),
-    ("Dark chocolate", 275),
+/// Each with its SKU, its title and its price in cents.
+const PRODUCTS: [(&str, &str, u32); 8] = [
+    ("bread", "Rye bread", 249),
+    ("milk", "Whole milk", 129),
+    ("eggs", "Eggs", 319),
+    ("bananas", "Bananas", 179),
+    ("cream", "Crème fraîche", 215),
+    ("buckwheat", "Buckwheat", 189),
+    ("water", "Sparkling water", 85),
+    ("chocolate", "Dark chocolate", 275),
 ];
 const ACTIONS_PER_SECOND: f64 = 200.0;
 const CROWD: usize = 1000;
@@ -34,19 +35,21 @@ struct Shopper {
     number: u32,
     warehouse: &'static str,
     version: u32,
-    basket: Vec<(&'static str, u32)>,
+    quantities: [u32; PRODUCTS.len()],
 }
 
 impl Shopper {
     /// The cart's id and its whole state.
     fn event(&self, status: &str, now: Time) -> (String, String) {
         let id = format!("c{:06}", self.number);
-        let items: Vec<_> = self
-            .basket
-            .iter()
-            .map(|(title, cents)| json!({"title": title, "cents": cents}))
-            .collect();
-        let cents: u32 = self.basket.iter().map(|(_, cents)| cents).sum();
+        let mut items = Vec::new();
+        let mut cents = 0;
+        for ((sku, title, price), quantity) in PRODUCTS.into_iter().zip(self.quantities) {
+            if quantity > 0 {
+                items.push(json!({"sku": sku, "title": title, "quantity": quantity, "cents": price}));
+                cents += quantity * price;
+            }
+        }
         let event = format!(
             r#"{{"cart_id":"{id}","version":{},"updated_at":"{now:.3}","warehouse_id":"{}","user_id":"u{}","status":"{status}","total":{}.{:02},"items":{}}}"#,
             self.version,
@@ -97,7 +100,7 @@ impl Shoppers {
             number: self.arrivals,
             warehouse: WAREHOUSES[nth.unwrap_or(0)],
             version: 0,
-            basket: Vec::new(),
+            quantities: Default::default(),
         });
         self.pick(self.shopping.len() - 1, now)
     }
@@ -105,7 +108,7 @@ impl Shoppers {
     fn pick(&mut self, at: usize, now: Time) -> (String, String) {
         let shopper = &mut self.shopping[at];
         shopper.version += 1;
-        shopper.basket.push(PRODUCTS[self.rng.usize(..PRODUCTS.len())]);
+        shopper.quantities[self.rng.usize(..PRODUCTS.len())] += 1;
         shopper.event("active", now)
     }
 
