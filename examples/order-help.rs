@@ -1,6 +1,6 @@
 //! Tells a shopper, once, when delivery has become cheaper than it was when they last looked.
 //!
-//! It mirrors every warehouse from one `/watch` stream, and takes the prices from `surge`. Whom it
+//! It watches only the carts whose shoppers saw a raised price, and takes the prices from `surge`. Whom it
 //! has told is kept in memory, so a webhook should use `idempotency_key` to outlast a restart.
 
 use std::collections::{HashMap, HashSet};
@@ -22,6 +22,9 @@ struct Settings {
     token: Option<String>,
     #[arg(long, default_value = "http://127.0.0.1:8082")]
     surge: String,
+    /// The price of delivery when there is no surge, in cents
+    #[arg(long, default_value_t = 199)]
+    base_cents: u32,
     /// Where to POST each notification; without it, they go to standard output
     #[arg(long)]
     webhook: Option<String>,
@@ -75,7 +78,11 @@ struct Helper {
 impl Helper {
     /// Follows one stream until it ends. The next starts with a new snapshot, so nothing is missed.
     async fn follow(&mut self) -> anyhow::Result<()> {
-        let mut request = self.http.get(format!("{}/watch/by-warehouse", self.settings.replica));
+        let url = format!(
+            "{}/watch/by-warehouse?delivery_cents.gt={}&fields=version,updated_at,warehouse_id,user_id,delivery_cents",
+            self.settings.replica, self.settings.base_cents
+        );
+        let mut request = self.http.get(url);
         if let Some(token) = &self.settings.token {
             request = request.bearer_auth(token);
         }
@@ -88,7 +95,7 @@ impl Helper {
                 "upsert" => carts.extend([by_id(from_str(&event.data)?)]),
                 "remove" => _ = carts.remove(&from_str::<Removal>(&event.data)?.cart_id),
                 "progress" => {
-                    // Prices wait until the mirror is as new as they are, or a shopper whose own
+                    // Prices wait until the carts are as new as they are, or a shopper whose own
                     // checkout lowered the price would be told of it.
                     let as_of = from_str::<Progress>(&event.data)?.as_of;
                     if let Some(prices) = prices.take_if(|prices| prices.as_of <= as_of) {
