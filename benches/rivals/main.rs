@@ -12,6 +12,7 @@ mod formats;
 mod live;
 mod machine;
 mod old_design;
+mod queries;
 mod reads;
 mod release;
 mod report;
@@ -30,6 +31,7 @@ enum Part {
     Formats,
     Rivals,
     Reads,
+    Queries,
     Live,
     Old,
     Large,
@@ -104,6 +106,9 @@ fn main() {
     }
     if wanted(Part::Reads) {
         reads::one_warehouse(&stage, &shop, figures);
+    }
+    if wanted(Part::Queries) {
+        queries::measure(&stage, &shop, figures);
     }
     if wanted(Part::Old) {
         old_design::measure(&stage, &shop, figures);
