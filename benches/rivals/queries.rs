@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::backlog::start;
+use crate::backlog::{resting_memory, start};
 use crate::client::{Framing, http, throughput};
 use crate::figures::Figures;
 use crate::machine::{Core, cpu_seconds, on};
@@ -80,7 +80,7 @@ fn index_memory(stage: &Stage, replica: &mut Replica, carts: &[Value], figures: 
     let mut memory = |index: &str| {
         // The first pod with a new index also looks for its fields.
         drop(replica.configure(&format!("{KEPT}\n{index}")).pod());
-        replica.pod().metric("cache_bytes")
+        resting_memory(stage, &replica.pod())
     };
     for _ in 0..stage.plan.runs {
         let without = memory("");
