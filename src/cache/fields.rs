@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::packed::PackedCart;
 use super::reader::Cache;
+use super::sorted::Revision;
 use crate::event::{Field, Raw};
 use crate::query::{Query, WrongParameter};
 use crate::time::Time;
@@ -16,10 +17,21 @@ use crate::time::Time;
 const MIN_CARTS: usize = 100;
 const REMEMBERED_FIELDS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
-/// For each field that has been asked about lately, the id of a cart that had it.
-pub(super) struct Witnesses(Mutex<LruCache<Field, Box<[u8]>>>);
+/// What the last search for a field found.
+#[derive(Clone)]
+enum Finding {
+    InCart(Box<[u8]>),
+    /// No leaf of this load had it, up to this revision.
+    Nowhere {
+        load: u64,
+        before: Revision,
+    },
+}
 
-impl Default for Witnesses {
+/// For the fields that have been asked about lately.
+pub(super) struct Findings(Mutex<LruCache<Field, Finding>>);
+
+impl Default for Findings {
     fn default() -> Self {
         Self(Mutex::new(LruCache::sparse(REMEMBERED_FIELDS)))
     }
@@ -52,30 +64,49 @@ impl Cache {
     }
 
     fn has_witness(&self, field: &Field, cutoff: Time) -> bool {
-        let Some(id) = self.witnesses.0.lock().get(field).cloned() else {
+        let Some(Finding::InCart(id)) = self.findings.0.lock().get(field).cloned() else {
             return false;
         };
         let cart = self.published.read().carts.by_id.get(&id).cloned();
         cart.is_some_and(|cart| cart.updated_at() >= cutoff && has(&cart, field, &mut Vec::new()))
     }
 
-    /// It may look at every cart.
+    /// The first search for a field may look at every cart. Later ones look at the leaves that have changed.
     pub fn check_present(&self, query: &Query, cutoff: Time) -> Result<(), WrongParameter> {
-        let carts = self.published.read().carts.by_id.clone();
-        let active = || carts.iter().filter(|cart| cart.updated_at() >= cutoff);
+        let is_missed = |field| !self.has_witness(field, cutoff) && self.search_in_vain(field, cutoff);
+        let Some(condition) = query.filter.conditions.iter().find(|each| is_missed(&each.field)) else {
+            return Ok(());
+        };
+        let fault = format!("names `{:.100}`, which no active cart has", condition.field);
+        Err(WrongParameter::new(condition.parameter(), fault))
+    }
+
+    /// Whether there are enough active carts, and none has the field.
+    fn search_in_vain(&self, field: &Field, cutoff: Time) -> bool {
+        let published = self.published.read();
+        let carts = published.carts.by_id.clone();
+        let this_load = published.loads;
+        let nowhere = Finding::Nowhere {
+            load: this_load,
+            before: Revision::next(),
+        };
+        drop(published);
+
+        let searched_before = match self.findings.0.lock().get(field) {
+            Some(&Finding::Nowhere { load, before }) if load == this_load => Some(before),
+            _ => None,
+        };
+        let is_active = |cart: &&PackedCart| cart.updated_at() >= cutoff;
+        let changed = carts
+            .leaves_from(b"")
+            .filter(|&(_, revision, _)| Some(revision) > searched_before);
         let mut buffer = Vec::new();
-        for condition in &query.filter.conditions {
-            let field = &condition.field;
-            if self.has_witness(field, cutoff) {
-                continue;
-            }
-            if let Some(cart) = active().find(|cart| has(cart, field, &mut buffer)) {
-                self.witnesses.0.lock().put(field.clone(), cart.id().into());
-            } else if active().nth(MIN_CARTS - 1).is_some() {
-                let fault = format!("names `{field:.100}`, which no active cart has");
-                return Err(WrongParameter::new(condition.parameter(), fault));
-            }
-        }
-        Ok(())
+        let found = changed
+            .flat_map(|(_, _, carts)| carts)
+            .filter(is_active)
+            .find(|cart| has(cart, field, &mut buffer));
+        let finding = found.map_or(nowhere, |cart| Finding::InCart(cart.id().into()));
+        self.findings.0.lock().put(field.clone(), finding);
+        found.is_none() && carts.iter().filter(is_active).nth(MIN_CARTS - 1).is_some()
     }
 }

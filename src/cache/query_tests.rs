@@ -155,6 +155,24 @@ fn a_part_of_an_index_of_many_leaves_is_counted_and_a_long_list_of_several_group
 }
 
 #[test]
+fn a_long_count_of_one_warehouse_can_be_rendered_again_after_another_s_leaves_have_shifted_it() {
+    let mut bench = Bench::new(SETTINGS);
+    let add = |bench: &mut Bench, id: &str, warehouse: &str| {
+        let items = Vec::from_iter((0..4000).map(|sku| format!(r#"{{"sku":"{id}{sku}"}}"#))).join(",");
+        bench.upsert([with(bench.cart(id, 1, warehouse), &format!(r#""items":[{items}]"#))]);
+    };
+    add(&mut bench, "z", "w1");
+    add(&mut bench, "s", "w2");
+    let asked = question(&bench, Verb::Count, 0, "warehouse_id=w2");
+    let wanted = bench.ask(&asked);
+    add(&mut bench, "a", "w1");
+    let pieces = bench.answer(&asked).pieces(None, bench.renderer(&asked));
+    // The answer's own texts go with it.
+    drop(bench);
+    assert!(Vec::from_iter(pieces).concat() == wanted.as_bytes());
+}
+
+#[test]
 fn two_carts_that_swap_their_groups_change_the_etag() {
     let mut bench = Bench::new("");
     let asked = question(

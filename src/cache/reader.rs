@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 use tokio::sync::watch;
 
 use super::carts::Carts;
-use super::fields::Witnesses;
+use super::fields::Findings;
 use super::freshness::Freshness;
 use super::held::held_bytes;
 use super::index::Index;
@@ -27,6 +27,8 @@ pub(super) struct Published {
     pub carts: Carts,
     /// What the store keeps of them.
     pub kept: Arc<Keep>,
+    /// How many full loads there have been.
+    pub loads: u64,
     /// A change was left halfway by a panic, so the lists may disagree.
     pub is_torn: bool,
     pub freshness: Option<Freshness>,
@@ -62,7 +64,7 @@ pub struct Cache {
     pub(super) refreshed: watch::Receiver<()>,
     pub(super) window: Duration,
     pub(super) tallies: Arc<Tallies>,
-    pub(super) witnesses: Arc<Witnesses>,
+    pub(super) findings: Arc<Findings>,
 }
 
 impl Cache {

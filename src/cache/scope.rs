@@ -57,19 +57,23 @@ impl Scope {
     /// `None` if the subject has no group.
     pub(super) fn version(&self, subject: &Subject) -> Option<Version> {
         let Some(index) = self.index() else {
-            return Version::of(self.named().iter().flatten().map(Group::revision));
+            return Version::of(self.named().iter().flatten().map(|group| (0, group.revision())));
         };
         if subject.keys.listed() == [""] {
-            return Version::of(std::iter::once(index.groups.revision()));
+            return Version::of(std::iter::once((0, index.groups.revision())));
         }
         let stretches = bounds_of(subject).flat_map(|bounds| index.stretches(bounds));
-        Version::of(stretches.map(|(_, stretch, _)| stretch.revision))
+        // An answer finds its leaves again by their numbers, which a change to other leaves may shift.
+        Version::of(stretches.map(|(number, stretch, _)| (number, stretch.revision)))
     }
 }
 
 impl Version {
-    fn of(parts: impl Iterator<Item = Revision>) -> Option<Self> {
-        parts.map(Revision::digest).reduce(u128::wrapping_add).map(Self)
+    fn of(parts: impl Iterator<Item = (usize, Revision)>) -> Option<Self> {
+        parts
+            .map(|(number, revision)| revision.digest(number as u64))
+            .reduce(u128::wrapping_add)
+            .map(Self)
     }
 }
 

@@ -49,6 +49,7 @@ impl Writer {
         let published = Published {
             carts,
             kept: Arc::new(Keep::All),
+            loads: 0,
             is_torn: false,
             freshness: None,
             holes: Holes::default(),
@@ -61,7 +62,7 @@ impl Writer {
             refreshed: refreshed.subscribe(),
             window,
             tallies: tallies.clone(),
-            witnesses: Arc::default(),
+            findings: Arc::default(),
         };
         Self {
             cache,
@@ -185,6 +186,7 @@ impl Writer {
         let mut published = self.cache.published.write();
         let old_carts = std::mem::replace(&mut published.carts, loaded.carts);
         published.kept = loaded.kept;
+        published.loads += 1;
         published.is_torn = false;
         published.freshness = freshness;
         published.holes = holes;

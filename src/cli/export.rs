@@ -3,18 +3,19 @@
 //! A state from Kafka is left out. Posted again, it would beat the topic's own, which may have more fields.
 
 use std::io::{self, BufWriter, Write};
-use std::time::{Duration, Instant};
 
-use super::connect::connect;
+use super::connect::{connect, wait_for_queue};
 use crate::config::Config;
-use crate::postgres::{Database, Mode, Tx, queue, store};
-
-const MAX_WAIT_FOR_QUEUE: Duration = Duration::from_secs(15);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+use crate::postgres::queue::Tasks;
+use crate::postgres::{Mode, store};
 
 pub async fn run(config: &Config) -> anyhow::Result<()> {
     let database = connect(config)?;
-    let mut tx = snapshot_with_all_posts(&database).await?;
+    anyhow::ensure!(
+        wait_for_queue(&database, Tasks::Posted).await?,
+        "posted events are still in the queue, and the export would lack them: let a pod work them off first"
+    );
+    let mut tx = database.begin(Mode::Snapshot).await?;
     let decoder = database.decoder().await?;
     let mut out = BufWriter::new(io::stdout().lock());
     let mut is_whole = true;
@@ -37,21 +38,4 @@ pub async fn run(config: &Config) -> anyhow::Result<()> {
     tx.commit().await?;
     anyhow::ensure!(is_whole, "the export lacks the carts whose entries are damaged");
     Ok(())
-}
-
-/// One that has every event for which a POST got 202 before this call.
-async fn snapshot_with_all_posts(database: &Database) -> anyhow::Result<Tx> {
-    let began = Instant::now();
-    let mut tx = database.begin(Mode::Snapshot).await?;
-    let asked = tx.now().await?;
-    while queue::has_posted_before(&tx, asked).await? {
-        tx.commit().await?;
-        anyhow::ensure!(
-            began.elapsed() < MAX_WAIT_FOR_QUEUE,
-            "posted events are still in the queue, and the export would lack them: let a pod work them off first"
-        );
-        tokio::time::sleep(BETWEEN_LOOKS).await;
-        tx = database.begin(Mode::Snapshot).await?;
-    }
-    Ok(tx)
 }

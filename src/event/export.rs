@@ -9,13 +9,16 @@ use super::rules::Format;
 use super::state::{Content, State};
 use crate::time::Time;
 
-/// The member in which an exported Debezium delete says when it was first posted, in nanoseconds.
-const FIRST_POSTED: &str = "first_posted";
+/// Marks an exported Debezium envelope, with the time of what it stands for in nanoseconds.
+const EXPORTED: &str = "exported";
+/// Debezium's deletes go by their order, so what is exported comes before all that is posted anew.
+pub(super) const OFFSET_OF_DELETE: i64 = -2;
+pub(super) const OFFSET_OF_STATE: i64 = -1;
 
-/// That time, if the posted text has it.
-pub(super) fn first_posted(value: &[u8]) -> Option<Time> {
+/// That time, if the posted text has the mark.
+pub(super) fn mark(value: &[u8]) -> Option<Time> {
     let change = Raw(str::from_utf8(value).ok()?.trim_ascii());
-    change.member(FIRST_POSTED)?.0.parse().ok().map(Time)
+    change.member(EXPORTED)?.0.parse().ok().map(Time)
 }
 
 impl Decoder {
@@ -23,7 +26,7 @@ impl Decoder {
     pub fn export<'a>(&'a self, id: &'a str, entry: &'a Entry) -> impl Iterator<Item = String> {
         let null = entry.posted_null_time().map(|Time(nanos)| {
             let row = with("{}", &self.rules.id, &quote(id));
-            format!(r#"{{"op":"d","before":{row},"{FIRST_POSTED}":{nanos}}}"#)
+            format!(r#"{{"op":"d","before":{row},"{EXPORTED}":{nanos}}}"#)
         });
         null.into_iter()
             .chain(entry.only_posted().map(move |state| self.event(id, state)))
@@ -38,7 +41,10 @@ impl Decoder {
         match self.rules.format {
             Format::Json => json,
             // The schema is empty because the values need no conversion.
-            Format::Debezium => format!(r#"{{"schema":{{}},"payload":{{"op":"r","after":{json}}}}}"#),
+            Format::Debezium => {
+                let Time(nanos) = state.time;
+                format!(r#"{{"schema":{{}},"payload":{{"op":"r","after":{json}}},"{EXPORTED}":{nanos}}}"#)
+            }
         }
     }
 
@@ -137,6 +143,24 @@ mod tests {
             ];
             assert_eq!(Entry::of_all(&readings)["c1"].served().is_ok(), is_served);
         }
+    }
+
+    #[test]
+    fn an_exported_debezium_state_does_not_undo_a_delete_that_was_posted_meanwhile() {
+        let decoder = decoder("events.format = 'debezium'");
+        let read = |offset, json| {
+            decoder
+                .decode(Source::Post, &Record::posted(offset, json), Time::system())
+                .unwrap()
+        };
+        let state = read(1, format!(r#"{{"op":"c","after":{}}}"#, cart("c1", 1, "w1")));
+        let exported = Vec::from_iter(decoder.export("c1", &Entry::of_all(&[state])["c1"])).concat();
+        let readings = [
+            read(9, exported),
+            read(2, r#"{"op":"d","before":{"cart_id":"c1"}}"#.to_owned()),
+        ];
+        assert!(Entry::of_all(&readings[..1])["c1"].served().is_ok());
+        assert!(Entry::of_all(&readings)["c1"].served().is_err());
     }
 
     #[test]

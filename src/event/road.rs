@@ -15,6 +15,7 @@ use super::reading::Reading;
 use super::record::{Place, Record, Source};
 use super::refusal::{Refusal, refuse};
 use super::row::Row;
+use super::rules::Format;
 use super::state::{Event, Fact};
 use super::transform::{Context, Input, Transform};
 use super::{export, key};
@@ -259,13 +260,21 @@ impl<'a> Road<'a> {
         {
             state.foreign_key = self.key_hash();
         }
+        if let Fact::State(state) = &mut event.fact
+            && self.exported().is_some()
+        {
+            state.place.offset = export::OFFSET_OF_STATE;
+        }
         reading.events.push(event);
         Ok(())
     }
 
     /// The states that the record has given so far came before the null value.
     fn add_null(&self, deleted_row: Option<Object>, reading: &mut Reading) -> Result<(), Refusal> {
-        let (offset, time) = self.offset_and_time_of_null();
+        let (offset, time) = match self.exported() {
+            Some(time) => (export::OFFSET_OF_DELETE, time.min(self.arrived)),
+            None => (self.record.offset, self.record.time.unwrap_or(self.arrived)),
+        };
         let source = self.source;
         let place = Place { source, offset };
         let null = |target| Null { place, time, target };
@@ -299,13 +308,10 @@ impl<'a> Road<'a> {
         Ok(())
     }
 
-    /// A delete that has been exported keeps its time, and comes before all that is posted here.
-    fn offset_and_time_of_null(&self) -> (i64, Time) {
-        let posted = self.record.value.as_deref().filter(|_| self.source == Source::Post);
-        match posted.and_then(export::first_posted) {
-            Some(time) => (-1, time.min(self.arrived)),
-            None => (self.record.offset, self.record.time.unwrap_or(self.arrived)),
-        }
+    /// Its first time, if it comes from `export`.
+    fn exported(&self) -> Option<Time> {
+        let may_be = self.source == Source::Post && self.decoder.rules.format == Format::Debezium;
+        export::mark(self.record.value.as_deref().filter(|_| may_be)?)
     }
 
     /// `None` if the record's key is the better guide.

@@ -226,10 +226,18 @@ pub async fn release(tx: &Tx, holders: &[Holder]) -> Result<()> {
     Ok(())
 }
 
-/// Whether a task that was posted or replayed before this time is still to be written.
-pub async fn has_posted_before(tx: &Tx, time: Time) -> Result<bool> {
-    let sql = "SELECT FROM tasks WHERE incarnation IS NULL AND queued_at < $1 LIMIT 1";
-    Ok(tx.optional(sql, &[&time]).await?.is_some())
+/// Which tasks to look for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tasks {
+    All,
+    /// And the replayed ones.
+    Posted,
+}
+
+/// Whether one that was queued before this time is still to be written.
+pub async fn has_any_before(tx: &Tx, tasks: Tasks, time: Time) -> Result<bool> {
+    let sql = "SELECT FROM tasks WHERE (incarnation IS NULL OR $2) AND queued_at < $1 LIMIT 1";
+    Ok(tx.optional(sql, &[&time, &(tasks == Tasks::All)]).await?.is_some())
 }
 
 /// What waits in the queue.

@@ -116,7 +116,10 @@ impl Grammar {
             return Err(parameter.wrong(self.unknown()));
         };
         check_not_empty(&parameter)?;
-        given.listed_values += usize::from(operator.takes_several());
+        if operator.takes_several() {
+            check_no_list(&parameter)?;
+            given.listed_values += 1;
+        }
         if given.listed_values > MAX_VALUES {
             return Err(parameter.wrong(format!("is past the limit of {MAX_VALUES} values for `in` and `ne`")));
         }
@@ -235,7 +238,6 @@ impl Grammar {
                     "is missing: only the last keys may be left out",
                 ));
             }
-            [(_, true, only)] => check_no_list(only)?,
             [_] => {}
             _ if own.iter().all(|(_, is_listed, _)| *is_listed) => {}
             _ => return Err(WrongParameter::new(name, "is given twice")),
@@ -249,10 +251,8 @@ impl Grammar {
     }
 
     fn condition(&self, field: Field, operator: Operator, given: &[Parameter]) -> Result<Condition, WrongParameter> {
-        match given {
-            [only] if operator == Operator::In => check_no_list(only)?,
-            [_, second, ..] if !operator.takes_several() => return Err(second.wrong("is given twice")),
-            _ => {}
+        if given.len() > 1 && !operator.takes_several() {
+            return Err(given[1].wrong("is given twice"));
         }
         let rules = self.decoder.rules();
         if field == rules.updated_at {
@@ -303,9 +303,9 @@ fn check_not_empty(parameter: &Parameter) -> Result<(), WrongParameter> {
 }
 
 /// Taken for one value, a list with commas would quietly match nothing.
-fn check_no_list(only: &Parameter) -> Result<(), WrongParameter> {
-    match only.has_bare_comma {
-        true => Err(only.wrong("takes one value: repeat it for each, and write a comma within one as %2C")),
+fn check_no_list(parameter: &Parameter) -> Result<(), WrongParameter> {
+    match parameter.has_bare_comma {
+        true => Err(parameter.wrong("takes one value: repeat it for each, and write a comma within one as %2C")),
         false => Ok(()),
     }
 }

@@ -48,7 +48,7 @@ fn a_bad_parameter_is_named() {
         (Verb::Count, "w=1&w.in=2", "w", "twice"),
         (Verb::Count, "w=1%002", "w", "NUL"),
         (Verb::Count, "w.in=1,2", "w.in", "repeat it"),
-        (Verb::Count, "status.in=a,b", "status.in", "repeat it"),
+        (Verb::Count, "status.ne=c&status.ne=a,b", "status.ne", "repeat it"),
         (Verb::Count, "total=1", "total", "is unknown"),
         (Verb::Count, "total.gte=1", "total.gte", "is unknown"),
         (Verb::Count, "total.gt=", "total.gt", "is empty"),

@@ -93,6 +93,8 @@ fn after_erase_the_schema_holds_nothing_of_the_shopper_even_if_the_topic_is_read
     assert_eq!(stream.next().unwrap().0, "synced");
     assert_mentions(&everything_in(&replica), &["SECRET-as-guest", "SECRET-binary"]);
 
+    let sql = replica.sql();
+    sql.run("CREATE TEMPORARY TABLE saved AS TABLE dead_letters");
     let erased = replica.run(&["erase", "--by", "user", "SECRET-user"]).json();
     assert_eq!(erased, json!({"carts": 8, "dead_letters": 3}));
     assert_forgotten(&replica);
@@ -100,6 +102,12 @@ fn after_erase_the_schema_holds_nothing_of_the_shopper_even_if_the_topic_is_read
         assert_eq!(pod.carts_in("w1"), ["other@1"]);
     }
     assert!((0..3).all(|_| stream.change().0 == "remove"));
+    // As a run leaves them that is cut short once the carts are gone.
+    sql.run("INSERT INTO dead_letters OVERRIDING SYSTEM VALUE TABLE saved ON CONFLICT DO NOTHING");
+    assert_eq!(
+        replica.run(&["erase", "--by", "user", "SECRET-user"]).json()["dead_letters"],
+        3
+    );
     assert_mentions(&replica.run(&["explain", "active"]).success(), &["erased"]);
 
     // As well as what the store has never seen.

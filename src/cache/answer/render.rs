@@ -201,7 +201,8 @@ impl Renderer {
     pub(super) fn chunk(&self, leaf: usize, origin: Origin) -> Chunk {
         const IS_THERE: &str = "the origin is in this scope";
         if let Some(index) = self.scope.index() {
-            let (_, groups) = index.groups.leaf(leaf).expect(IS_THERE);
+            let (revision, groups) = index.groups.leaf(leaf).expect(IS_THERE);
+            assert!(revision == origin.stretch.revision, "{IS_THERE}");
             return build(origin, groups, |group, chunk| self.add_count(group, chunk));
         }
         let group = self.scope.named()[origin.section].as_ref();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
 use crate::cache::held::{Shared, Weigh};
 use crate::time::Time;
@@ -20,8 +20,8 @@ impl Revision {
         Self(LAST.fetch_add(1, Ordering::Relaxed))
     }
 
-    pub fn digest(self) -> u128 {
-        xxh3_128(&self.0.to_le_bytes())
+    pub fn digest(self, seed: u64) -> u128 {
+        xxh3_128_with_seed(&self.0.to_le_bytes(), seed)
     }
 }
 

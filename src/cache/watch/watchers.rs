@@ -13,7 +13,7 @@ use crate::cache::reader::Cache;
 use crate::cache::scope::Scope;
 use crate::cache::selector::{Selector, Tallies};
 use crate::event::IndexFields;
-use crate::query::Query;
+use crate::query::{Keys, Query};
 use crate::time::Time;
 use crate::wire::{End, Names};
 
@@ -21,9 +21,11 @@ use crate::wire::{End, Names};
 const SLOW_AFTER: Duration = Duration::from_secs(10);
 /// The cache's writer tries each of them on every change under their key.
 const MAX_FILTERS_ON_A_KEY: usize = 256;
+/// `idle` or `within` has all of a subject looked through now and then. On a part of an index, it counts as so many.
+const TIMED_FILTER_WEIGHT: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the pod has its limit of {MAX_FILTERS_ON_A_KEY} different filters on watches of those groups")]
+#[error("the pod has as many different filters on watches of those groups as it may")]
 pub struct TooManyFilters;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,14 +86,12 @@ impl Watchers {
     }
 
     fn register(&mut self, audience: Audience) -> Result<AudienceId, TooManyFilters> {
-        let Query { subject, filter, .. } = &*audience.query;
+        let subject = &audience.query.subject;
         let is_full = |key: &String| {
-            let filtered = self
-                .listening(subject.index, key)
-                .filter(|(_, other)| !other.filter.passes_all());
-            filtered.count() >= MAX_FILTERS_ON_A_KEY
+            let others: usize = self.listening(subject.index, key).map(|(_, other)| weight(other)).sum();
+            others + weight(&audience.query) > MAX_FILTERS_ON_A_KEY
         };
-        if !filter.passes_all() && subject.keys.listed().iter().any(is_full) {
+        if subject.keys.listed().iter().any(is_full) {
             return Err(TooManyFilters);
         }
         self.audiences_ever += 1;
@@ -212,6 +212,13 @@ impl Watchers {
         ids.sort_unstable();
         ids.dedup();
         ids
+    }
+}
+
+fn weight(Query { subject, filter, .. }: &Query) -> usize {
+    match (&subject.keys, filter.within.or(filter.idle)) {
+        (Keys::Under(_), Some(_)) => TIMED_FILTER_WEIGHT,
+        _ => usize::from(!filter.passes_all()),
     }
 }
 

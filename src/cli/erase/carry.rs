@@ -76,8 +76,16 @@ async fn import(config: &Config) -> anyhow::Result<()> {
         let erasure = line.map_err(anyhow::Error::from).and_then(Line::erasure);
         given.push(erasure.with_context(|| format!("erasure {number} is not one that `erasures export` printed"))?);
     }
-    let mut eraser = Eraser::new(config, config.database(Access::ToolThatCreates, Handle::current())?);
+    let database = config.database(Access::ToolThatCreates, Handle::current())?;
+    let kept = database.decoder().await?.kept().clone();
+    let mut eraser = Eraser::start(config, database).await?;
     eraser.record(&given).await?;
+    let fields = eraser.erasures.indexes().iter().flat_map(|index| &index.0);
+    for field in fields.filter(|field| !kept.covers(field)) {
+        eprintln!(
+            "cart-replica: this schema does not keep `{field}`, so of the carts that were erased by it, it knows only those that the old store had"
+        );
+    }
     let ids = eraser.find_carts(|stored| is_named(stored, &eraser.erasures)).await?;
     eraser.apply_to(ids).await?;
     eraser.finish().await

@@ -7,8 +7,10 @@ use anyhow::anyhow;
 use serde_json::json;
 
 use crate::catalog::Times;
+use crate::cli::connect::wait_for_queue;
 use crate::config::Config;
-use crate::event::{Change, Digest, Erasure, Erasures, Remains, Source};
+use crate::event::{Change, Digest, Erasure, Erasures, MAX_AHEAD, Remains, Source};
+use crate::postgres::queue::Tasks;
 use crate::postgres::store::{self, Stored};
 use crate::postgres::{self, Database, Mode, Tx, dead_letters, erasures, feed};
 use crate::time::Time;
@@ -23,16 +25,19 @@ pub(super) struct Eraser<'a> {
     pub erasures: Erasures,
     /// How many it has found in the store.
     carts: usize,
+    has_seen_queue_pass: bool,
 }
 
 impl<'a> Eraser<'a> {
-    pub fn new(config: &'a Config, database: Database) -> Self {
-        Self {
+    /// Carts that are still in the queue could not be found, so it waits for those.
+    pub async fn start(config: &'a Config, database: Database) -> anyhow::Result<Self> {
+        Ok(Self {
+            has_seen_queue_pass: wait_for_queue(&database, Tasks::All).await?,
             config,
             database,
             erasures: Erasures::default(),
             carts: 0,
-        }
+        })
     }
 
     async fn begin_alone(&self) -> postgres::Result<Tx> {
@@ -71,13 +76,9 @@ impl<'a> Eraser<'a> {
             let entries = store::lock_entries(&tx, some).await?;
             let mut new: Vec<Erasure> = some.iter().map(|id| erasure_of(id, now)).collect();
             for (id, entry) in &entries {
-                new.extend(
-                    entry
-                        .facts()
-                        .map(|fact| fact.time())
-                        .max()
-                        .map(|time| erasure_of(id, time)),
-                );
+                // A removal has its record's timestamp, which may be anything.
+                let times = entry.facts().map(|fact| fact.time().min(now + MAX_AHEAD));
+                new.extend(times.max().map(|time| erasure_of(id, time)));
             }
             erasures::record(&tx, &new).await?;
             self.erasures.extend(new);
@@ -133,7 +134,16 @@ impl<'a> Eraser<'a> {
     }
 
     /// Clears the feed and the dead letters, and prints what was found.
-    pub async fn finish(self) -> anyhow::Result<()> {
+    pub async fn finish(mut self) -> anyhow::Result<()> {
+        // An earlier run may have recorded carts that are gone by now, and then have been cut short.
+        let mut tx = self.database.begin(Mode::Lazy).await?;
+        erasures::scan(&mut tx, |erasure| {
+            self.erasures.extend([erasure]);
+            postgres::Result::Ok(())
+        })
+        .await?;
+        tx.commit().await?;
+
         self.clear_feed().await?;
         let mut letters = Vec::new();
         let id_field = &self.config.rules().id;
@@ -144,11 +154,16 @@ impl<'a> Eraser<'a> {
         let tx = self.database.begin(Mode::Durable).await?;
         let letters = dead_letters::delete(&tx, &letters).await?;
         tx.commit().await?;
-        Ok(writeln!(
+        writeln!(
             io::stdout(),
             "{}",
             json!({"carts": self.carts, "dead_letters": letters})
-        )?)
+        )?;
+        anyhow::ensure!(
+            self.has_seen_queue_pass,
+            "the queue holds records that could not be looked at: run this again once the pods have caught up"
+        );
+        Ok(())
     }
 
     async fn clear_feed(&self) -> postgres::Result<()> {

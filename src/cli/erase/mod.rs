@@ -14,13 +14,13 @@ use self::eraser::Eraser;
 use super::by;
 use super::connect::connect;
 use crate::config::Config;
-use crate::event::{Digest, Erasure, IndexFields, Remains};
+use crate::event::{Digest, Erasure, IndexFields};
 use crate::postgres::Mode;
 
 /// `names` are the carts' ids, or the values of one key of the index that `by` names.
 pub async fn run(config: &Config, names: Vec<String>, by: Option<&str>) -> anyhow::Result<()> {
     let group = by.map(|index| by::group(config, index, &names)).transpose()?;
-    let mut eraser = Eraser::new(config, connect(config)?);
+    let mut eraser = Eraser::start(config, connect(config)?).await?;
     let ids = match group {
         Some((index, key)) => erase_key(&mut eraser, index, &key).await?,
         None => names.into_iter().collect(),
@@ -44,14 +44,8 @@ async fn erase_key(eraser: &mut Eraser<'_>, index: &IndexFields, key: &str) -> a
         .find_carts(|stored| stored.all_keys(index).iter().any(|its| its == key))
         .await?;
     let id_field = &eraser.config.rules().id;
-    let each = |_, remains: Remains| {
-        // A record with several carts may have other shoppers' too.
-        if let [only] = &remains.ids(id_field)[..]
-            && remains.keys(index) == [key]
-        {
-            ids.insert(only.clone());
-        }
-    };
-    eraser.scan_letters(each).await?;
+    eraser
+        .scan_letters(|_, remains| ids.extend(remains.cart_with_key(id_field, index, key)))
+        .await?;
     Ok(ids)
 }

@@ -48,6 +48,15 @@ impl Remains {
         keys
     }
 
+    /// The one cart that it is about, if that has the key beyond doubt. A record with several carts may have
+    /// other shoppers' too, and its own key or a nested `id` may be equal by chance.
+    pub fn cart_with_key(&self, id_field: &Field, index: &IndexFields, key: &str) -> Option<String> {
+        let is_named_in_full =
+            !self.documents.is_empty() || index.0.iter().all(|field| field.last_name() == field.path());
+        let [only] = self.ids(id_field).try_into().ok()?;
+        (is_named_in_full && self.in_value(index) == [key]).then_some(only)
+    }
+
     fn in_key(&self, field: &Field) -> Option<String> {
         key::id_in(self.key.as_deref()?, field)
     }
@@ -66,9 +75,12 @@ impl Remains {
         keys
     }
 
-    /// Whatever follows the field's name, or nearly its name, anywhere in the value.
+    /// Whatever follows the field's name, or nearly its name, anywhere in the value. Only in text that
+    /// cannot be read does the end of a path stand for all of it.
     fn loosely<'a>(&'a self, field: &Field) -> impl Iterator<Item = Cow<'a, str>> {
-        let is_its_name = |name: &str| are_twins(name, field.last_name()) || are_twins(name, field.path());
+        let is_its_name = |name: &str| {
+            are_twins(name, field.path()) || (self.documents.is_empty() && are_twins(name, field.last_name()))
+        };
         let named = members(&self.value).filter(move |(name, _)| is_its_name(name));
         named.filter_map(|(_, value)| scalar::key(field, value).ok())
     }

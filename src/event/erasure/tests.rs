@@ -110,3 +110,27 @@ fn a_refused_record_is_known_by_its_states_its_broken_text_or_its_key() {
         );
     }
 }
+
+#[test]
+fn a_refused_record_leads_to_a_cart_only_if_it_surely_has_the_key() {
+    let decoder = decoder("indexes.user = 'user.id'");
+    let rules = decoder.rules();
+    for (value, cart) in [
+        (r#"{"cart_id":1,"user":{"id":42}}"#, Some("1")),
+        (r#"{"cart_id":1,"userId":42}"#, Some("1")),
+        (r#"{"cart_id":1,"items":[{"id":42}]}"#, None),
+        (r#"{"cart_id":1,"items":[{"id":42}"#, None),
+        (r#"[{"cart_id":1,"user":{"id":42}},{"cart_id":2}]"#, None),
+        ("not JSON", None),
+    ] {
+        let record = record("42", Some(value), UNTIL);
+        let remains = decoder.road(&Schemas::None, KAFKA, &record, UNTIL).remains();
+        assert_eq!(
+            remains
+                .cart_with_key(&rules.id, &rules.indexes["user"], "42")
+                .as_deref(),
+            cart,
+            "{value}"
+        );
+    }
+}
