@@ -22,6 +22,12 @@ ALTER TABLE carts ALTER key_fields DROP DEFAULT;
 -- its source and its key, and its offset. They tell an upsert whether it may replace the entry whole.
 ALTER TABLE carts ADD state_time bigint, ADD log_way bigint, ADD log_offset bigint;
 
+-- The last writes that changed its `keys`, and that lowered its version. With these and the row's own
+-- `xmin`, a new pod can tell a client what has happened since its cursor.
+ALTER TABLE carts ADD moved xid8, ADD restarted xid8;
+-- An erasure leaves no row to tell that from.
+ALTER TABLE epoch ADD last_erasure xid8;
+
 -- Kafka keys that have had a null value, or a state of a cart that they do not name. Whoever writes
 -- either locks the key's row first, so each sees the other.
 CREATE TABLE record_keys (

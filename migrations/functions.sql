@@ -185,7 +185,8 @@ END $$;
 -- the same snapshot. `changes` is null if they are too many for one reply.
 CREATE OR REPLACE FUNCTION follow(schema_name text, known_version integer, known_epoch bigint, topic text, seen text,
                                   OUT snapshot text, OUT trims bigint, OUT now timestamptz, OUT as_of timestamptz,
-                                  OUT work_waits boolean, OUT changes bytea[], OUT evidence bytea[])
+                                  OUT work_waits boolean, OUT changes bytea[], OUT stamps xid[],
+                                  OUT evidence bytea[])
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     max_bytes CONSTANT integer := 8 * 1024 * 1024;
@@ -208,8 +209,9 @@ BEGIN
     FROM feed WHERE xid >= later OR xid = ANY (running);
     IF bytes = 0 THEN
         changes := '{}';
+        stamps := '{}';
     ELSIF bytes < max_bytes THEN
-        SELECT array_agg(feed.changes ORDER BY seq) INTO changes
+        SELECT array_agg(feed.changes ORDER BY seq), array_agg(xid::xid ORDER BY seq) INTO changes, stamps
         FROM feed WHERE (xid >= later OR xid = ANY (running)) AND feed.changes IS NOT NULL;
     END IF;
 END $$;

@@ -48,8 +48,7 @@ pub trait Blob: Serialize + DeserializeOwned {
         if !Self::COMPRESSED {
             return plain;
         }
-        let frame = compress(&plain[1..]).expect("compressing in memory cannot fail");
-        [&[FORMAT], &frame[..]].concat()
+        [&[FORMAT], &compress(&plain[1..])[..]].concat()
     }
 
     fn from_blob(blob: &[u8]) -> Result<Self, BlobError> {
@@ -77,7 +76,7 @@ fn serialize(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
 }
 
 /// Every frame states its length, so it is decoded in one pass, straight into its buffer.
-fn decompress(frame: &[u8]) -> Result<Vec<u8>, BlobError> {
+pub(crate) fn decompress(frame: &[u8]) -> Result<Vec<u8>, BlobError> {
     match zstd::zstd_safe::get_frame_content_size(frame) {
         Ok(Some(length @ ..=MAX_BODY_BYTES)) => {
             zstd::bulk::decompress(frame, length as usize).map_err(BlobError::damaged)
@@ -87,8 +86,11 @@ fn decompress(frame: &[u8]) -> Result<Vec<u8>, BlobError> {
 }
 
 /// Higher levels gain about a fiftieth. Ids and numbers are full of short matches that cost more than they save.
-fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut compressor = zstd::bulk::Compressor::new(1)?;
-    compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(6))?;
-    compressor.compress(bytes)
+pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
+    let attempt = || {
+        let mut compressor = zstd::bulk::Compressor::new(1)?;
+        compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(6))?;
+        compressor.compress(bytes)
+    };
+    attempt().expect("compressing in memory cannot fail")
 }

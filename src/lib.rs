@@ -1,11 +1,13 @@
 //! Answers "which carts are active in this warehouse right now?" from memory, on any number of pods.
 //!
-//! The *core* does no I/O, and builds without the `server` feature: [`event`] ← [`holes`], [`query`], [`wire`] ← [`cache`].
-//! In the rest, too, imports point one way: `runtime` ← `catalog`, `kafka`, `postgres` ← `actors` ← `http` ← `pod` ← `cli`.
-//! `docs/architecture.md` follows a cart through them.
+//! Clients use [`mirror`], with `default-features = false, features = ["mirror"]`. The other modules exist for the binary
+//! and its tests, and may change in any release.
 //!
-//! The library exists for the binary and its tests; the stable interface is the command line and the HTTP API.
+//! The *core* does no I/O: [`event`] ← [`holes`], [`query`], [`wire`] ← [`cache`]. In the rest, too, imports point one
+//! way: `upstream` ← `mirror`, and `runtime` ← `catalog`, `kafka`, `postgres` ← `actors` ← `http` ← `pod` ← `cli`.
+//! `docs/architecture.md` follows a cart through them.
 
+#[cfg(feature = "decoder")]
 pub mod allocator;
 pub mod blob;
 pub mod cache;
@@ -14,6 +16,15 @@ pub mod holes;
 pub mod query;
 pub mod time;
 pub mod wire;
+
+#[cfg(feature = "mirror")]
+mod back_off;
+#[cfg(feature = "mirror")]
+pub mod mirror;
+#[cfg(feature = "mirror")]
+pub mod upstream;
+#[cfg(feature = "mirror")]
+mod web;
 
 #[cfg(feature = "server")]
 pub mod actors;

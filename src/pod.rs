@@ -1,44 +1,40 @@
-//! The only wiring: what starts, on which thread, and whom it sends to.
+//! The only wiring: what starts, on which thread, and whom it sends to. This is a pod's. Its [`front`], from the
+//! cache writer on, is the same in a [`follower`].
 //!
 //! ```text
 //! Kafka ─► reader ─┐
 //! POST ────────────┴─► enqueuer ─► workers ─► writer ─► refresher ─► cache writer ─► views ─► HTTP
 //! ```
 
+pub mod follower;
+mod front;
 mod running;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use actix::{Arbiter, ArbiterHandle};
-use anyhow::Context;
 pub use running::Pod;
 
-use crate::actors::messages::{ClientWaiting, OpenWatch, QueuePost, TasksWaiting};
+use self::front::{Back, Front, cores, listen};
+use crate::actors::messages::TasksWaiting;
 use crate::actors::{
     CacheMailboxes, CacheWriter, Collector, Enqueuer, Monitor, Partitions, Prober, ReaderHandles, Refresher, Worker,
     Writer,
 };
-use crate::cache::{self, Answers, Cache};
+use crate::cache::Cache;
 use crate::config::Config;
-use crate::diagnosis::{Diagnoser, Observations, Readiness};
+use crate::diagnosis::Observations;
 use crate::event::Rules;
-use crate::http::{self, Api, Gate, Intake, Probes, Reads, Reporter, Sending, Watches};
 use crate::kafka;
 use crate::metrics::Metrics;
 use crate::postgres::queue::Holder;
 use crate::postgres::upkeep::Collection;
 use crate::postgres::{self, Access, Database};
-use crate::runtime::{self, Actor, AnyOf, Child, Mailbox, Offload, Supervisor};
+use crate::runtime::{self, Actor, AnyOf, Child, Supervisor};
 use crate::time::Clock;
-use crate::wire::Names;
 
-/// The memory for rendered answers.
-const ANSWER_BYTES: usize = 64 << 20;
 const MIN_WORKERS: usize = 2;
 const MAX_WORKERS: usize = 4;
-const MAX_RENDERING_THREADS: usize = 4;
-const MAX_WAIT_FOR_RENDERING: Duration = Duration::from_secs(10);
 
 /// Returns at once. Until Postgres and Kafka answer, the actors retry and the pod is not ready.
 pub fn start(config: Config) -> anyhow::Result<Pod> {
@@ -49,29 +45,21 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     let writer_thread = runtime::new_thread();
     // The refresher packs a full load, and the allocator reuses that memory only on the same thread.
     let cache_thread = runtime::new_thread();
-    runtime::keep_releasing_memory();
 
     let database = config.database(Access::Pod, postgres_thread)?;
-    let listen = config.http.listen;
-    let listener = http::listen(listen).with_context(|| format!("cannot listen on {listen} (`http.listen`)"))?;
-    let address = listener.local_addr()?;
-    tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+    let (listener, address) = listen(&config)?;
 
     let metrics = Arc::new(Metrics::default());
     let (supervisor, fatal_errors) = Supervisor::new(metrics.supervisor.clone(), postgres::Error::is_mismatch);
     let (observations_sender, observations) = Observations::channel();
-    let rules = Arc::new(config.rules().clone());
-    let names = Arc::new(Names::new(&rules, &config.http.list_name));
-    let cache = cache::Writer::new(rules.clone(), names.clone(), config.cache.window);
+    let (front, cache) = Front::new(config, Arc::default(), supervisor.clone(), metrics.clone());
     let handles = Handles {
-        config: Arc::new(config),
-        rules,
-        names,
+        config: front.config.clone(),
+        rules: Arc::new(front.config.rules().clone()),
         database,
-        cache: cache.cache().clone(),
-        clock: Arc::default(),
+        cache: front.cache.clone(),
+        clock: front.clock.clone(),
         observations,
-        readiness: Readiness::default(),
         supervisor: supervisor.clone(),
         metrics,
     };
@@ -98,7 +86,12 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
         others.push(prober.start(&main_thread, handles.prober(kafka, &monitor, &refresher)));
     }
     let (workers, to_workers) = handles.start_workers(&writer);
-    let api = handles.api(enqueuer.mailbox(), cache_writer.mailbox(), can_hurry);
+    let back = Back {
+        database: handles.database.clone(),
+        observations: handles.observations.clone(),
+        enqueuer: enqueuer.mailbox(),
+    };
+    let api = front.api(&cache_writer, can_hurry, Some(back));
     let to_cache_writer = cache_writer.mailbox();
 
     let job = Enqueuer {
@@ -118,14 +111,7 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     let job = handles.refresher(&refresher, &cache_writer, to_workers);
     others.push(refresher.start(&cache_thread, job));
 
-    let job = CacheWriter {
-        writer: cache,
-        clock: handles.clock.clone(),
-        max_staleness: handles.config.cache.max_staleness,
-        readiness: handles.readiness.clone(),
-        watchers: handles.metrics.watchers.clone(),
-    };
-    others.push(cache_writer.start(&cache_thread, job));
+    others.push(cache_writer.start(&cache_thread, front.cache_writer(cache)));
 
     let job = Monitor {
         database: handles.database.clone(),
@@ -141,7 +127,7 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     actix::spawn(server);
     Ok(Pod {
         address,
-        readiness: handles.readiness,
+        readiness: front.readiness,
         fatal_errors,
         server: server_handle,
         database: handles.database,
@@ -152,20 +138,14 @@ pub fn start(config: Config) -> anyhow::Result<Pod> {
     })
 }
 
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// What there is to hand out. It lasts only while the pod starts, and no actor sees it.
 struct Handles {
     config: Arc<Config>,
     rules: Arc<Rules>,
-    names: Arc<Names>,
     database: Database,
     cache: Cache,
     clock: Arc<Clock>,
     observations: Observations,
-    readiness: Readiness,
     supervisor: Supervisor,
     metrics: Arc<Metrics>,
 }
@@ -249,8 +229,6 @@ impl Handles {
             cache_writer: CacheMailboxes {
                 replace: cache_writer.mailbox(),
                 apply: cache_writer.mailbox(),
-                set_holes: cache_writer.mailbox(),
-                vouch: cache_writer.mailbox(),
             },
             workers,
             vitals: actor.vitals(),
@@ -267,80 +245,6 @@ impl Handles {
                 window: self.config.cache.window,
             },
             metrics: self.metrics.collector.clone(),
-        }
-    }
-
-    fn api(
-        &self,
-        enqueuer: Mailbox<QueuePost>,
-        cache_writer: Mailbox<OpenWatch>,
-        can_hurry: Vec<Mailbox<ClientWaiting>>,
-    ) -> Api {
-        let max_staleness = self.config.cache.max_staleness;
-        let diagnoser = Diagnoser {
-            observations: self.observations.clone(),
-            health: self.supervisor.health(),
-            max_staleness,
-            uses_kafka: self.config.kafka.is_some(),
-            catalog: self.config.catalog.clone(),
-        };
-        // Half of the cores are left to the light requests.
-        let rendering = Offload::new((cores() / 2).clamp(1, MAX_RENDERING_THREADS), MAX_WAIT_FOR_RENDERING);
-        let gate = Gate {
-            cache: self.cache.clone(),
-            clock: self.clock.clone(),
-            max_staleness,
-            can_hurry,
-            diagnoser: diagnoser.clone(),
-            shows_errors: self.config.auth.is_local(),
-            incomplete_reads: self.metrics.incomplete_reads.clone(),
-            offload: rendering.clone(),
-        };
-        let answers = Arc::new(Answers::new(&self.cache, self.names.clone(), ANSWER_BYTES));
-        let sending = Sending::new(self.cache.clone(), rendering.clone());
-        Api {
-            config: self.config.clone(),
-            durations: self.metrics.http_duration.clone(),
-            reads: Reads {
-                gate: gate.clone(),
-                cache: self.cache.clone(),
-                answers: answers.clone(),
-                sending: sending.clone(),
-                metrics: self.metrics.reads.clone(),
-            },
-            watches: Watches {
-                gate: gate.clone(),
-                sending: sending.clone(),
-                cache_writer,
-            },
-            intake: Intake::new(
-                self.database.clone(),
-                self.clock.clone(),
-                self.observations.clone(),
-                enqueuer,
-                self.metrics.posts.clone(),
-            ),
-            probes: Probes {
-                health: self.supervisor.health(),
-                readiness: self.readiness.clone(),
-                gate,
-                metrics: self.metrics.clone(),
-                cache: self.cache.clone(),
-                answers,
-                sending,
-                database: self.database.clone(),
-                started: Instant::now(),
-            },
-            reporter: Reporter {
-                config: self.config.clone(),
-                metrics: self.metrics.clone(),
-                cache: self.cache.clone(),
-                clock: self.clock.clone(),
-                diagnoser,
-                database: self.database.clone(),
-                asking: Arc::default(),
-                offload: rendering,
-            },
         }
     }
 }

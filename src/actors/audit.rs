@@ -7,13 +7,9 @@ use std::time::{Duration, Instant};
 use crate::cache::{Cache, PackedCart};
 use crate::event::{Cart, Change, Removal};
 use crate::postgres::{Result, Tx, store};
-use crate::time::{Clock, Time};
+use crate::time::Clock;
 
 const EVERY: Duration = Duration::from_secs(1);
-/// Carts that expire within this time are left out, in case the clock is set back a little.
-const MARGIN: Duration = Duration::from_secs(1);
-/// A slice ends with the cart that brings it to this much JSON, or to [`store::IDS_IN_A_SLICE`].
-const BYTES_IN_A_SLICE: usize = 1 << 20;
 
 pub(super) struct Audit {
     /// The last id of the last slice.
@@ -43,26 +39,11 @@ impl Audit {
         self.last_step.elapsed() >= EVERY
     }
 
-    /// The carts for the next slice, and the id that it must end with if the cache has more.
-    fn next_cached(&self, cache: &Cache) -> (Vec<PackedCart>, Option<Vec<u8>>) {
-        let mut carts = 0;
-        let mut bytes = 0;
-        let mut has_more = false;
-        let cached = cache.after(&self.after, |cart| {
-            has_more = carts >= store::IDS_IN_A_SLICE || bytes >= BYTES_IN_A_SLICE;
-            carts += 1;
-            bytes += cart.json_len();
-            !has_more
-        });
-        let limit = cached.last().filter(|_| has_more).map(|last| last.id().to_vec());
-        (cached, limit)
-    }
-
     /// The cache must reflect exactly the snapshot of `tx`.
     pub async fn step(&mut self, tx: &Tx, cache: &Cache, clock: &Clock) -> Result<Findings> {
         self.last_step = Instant::now();
-        let cutoff = Time::from_millis((cache.cutoff(clock.now(), None) + MARGIN).millis());
-        let (mut cached, limit) = self.next_cached(cache);
+        let cutoff = cache.cutoff_of_slice(clock.now());
+        let (mut cached, limit) = cache.slice_after(&self.after);
         let slice = store::slice(tx, self.after.clone(), limit, cutoff).await?;
         self.after = slice.last.clone().unwrap_or_default();
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use prometheus::IntGauge;
 
-use super::messages::{Apply, NeedsLoad, OpenWatch, Replace, SetHoles, ShuttingDown, Vouch};
+use super::messages::{Apply, NeedsLoad, OpenWatch, Replace, ShuttingDown, Subscribe};
 use crate::cache;
 use crate::diagnosis::Readiness;
 use crate::runtime::{Delivery, Job, Pause, Receive};
@@ -21,7 +21,10 @@ pub struct CacheWriter {
     pub clock: Arc<Clock>,
     pub max_staleness: Duration,
     pub readiness: Readiness,
+    /// A follower's upstream is ready, so however stale that is, the follower is as fit to serve.
+    pub is_ready_when_stale: bool,
     pub watchers: IntGauge,
+    pub followers: IntGauge,
 }
 
 #[derive(Default)]
@@ -31,20 +34,16 @@ pub struct State {
     is_stale: bool,
 }
 
-impl State {
-    fn check_loaded(&self) -> Result<(), NeedsLoad> {
-        if self.is_loaded { Ok(()) } else { Err(NeedsLoad) }
-    }
-}
-
 impl CacheWriter {
     /// Makes the pod ready once it is fresh and its schema is fit, and from then on logs when it goes stale.
     fn note_freshness(&self, state: &mut State) {
         let staleness = self.writer.cache().staleness();
-        if staleness.is_some_and(|age| age <= self.max_staleness) {
-            if !self.writer.cache().holes().keeps_unready() && self.readiness.mark_fresh() {
-                tracing::info!("ready");
-            }
+        let is_fresh = staleness.is_some_and(|age| age <= self.max_staleness);
+        let will_do = is_fresh || (self.is_ready_when_stale && staleness.is_some());
+        if will_do && !self.writer.cache().holes().keeps_unready() && self.readiness.mark_fresh() {
+            tracing::info!("ready");
+        }
+        if is_fresh {
             if std::mem::take(&mut state.is_stale) {
                 tracing::info!("fresh again");
             }
@@ -57,8 +56,8 @@ impl CacheWriter {
 
 impl Receive<Replace> for CacheWriter {
     fn receive(&mut self, state: &mut State, delivery: Delivery<Replace>) {
-        let Replace(loaded, freshness, holes) = delivery.message;
-        self.writer.replace(loaded, freshness, holes);
+        let Replace(loaded, arrival, holes) = delivery.message;
+        self.writer.replace(loaded, arrival, holes);
         state.is_loaded = true;
         self.note_freshness(state);
         delivery.reply.send(());
@@ -67,43 +66,39 @@ impl Receive<Replace> for CacheWriter {
 
 impl Receive<Apply> for CacheWriter {
     fn receive(&mut self, state: &mut State, delivery: Delivery<Apply>) {
-        let Apply(changes) = delivery.message;
-        if state.is_loaded {
-            self.writer.apply(&changes, self.clock.now());
+        let Apply(update, arrival) = delivery.message;
+        if !state.is_loaded {
+            return delivery.reply.send(Err(NeedsLoad::Panicked));
         }
-        delivery.reply.send(state.check_loaded());
-    }
-}
-
-impl Receive<SetHoles> for CacheWriter {
-    fn receive(&mut self, _: &mut State, delivery: Delivery<SetHoles>) {
-        let SetHoles(holes) = delivery.message;
-        self.writer.set_holes(holes);
-        delivery.reply.send(());
-    }
-}
-
-impl Receive<Vouch> for CacheWriter {
-    fn receive(&mut self, state: &mut State, delivery: Delivery<Vouch>) {
-        let Vouch(freshness) = delivery.message;
-        if state.is_loaded {
-            self.writer.advance(freshness);
-            self.note_freshness(state);
-        }
-        delivery.reply.send(state.check_loaded());
+        let outcome = self.writer.update(update, arrival, self.clock.now());
+        state.is_loaded = outcome.is_ok();
+        self.note_freshness(state);
+        delivery.reply.send(outcome.map_err(NeedsLoad::from));
     }
 }
 
 impl Receive<OpenWatch> for CacheWriter {
-    fn receive(&mut self, _: &mut State, delivery: Delivery<OpenWatch>) {
-        let OpenWatch(query) = delivery.message;
-        delivery.reply.send(self.writer.watch(query, self.clock.now()));
+    fn receive(&mut self, state: &mut State, delivery: Delivery<OpenWatch>) {
+        let OpenWatch(query, cursor) = delivery.message;
+        // After a panic, the journal may lack something.
+        let cursor = cursor.filter(|_| state.is_loaded);
+        delivery.reply.send(self.writer.watch(query, cursor, self.clock.now()));
+    }
+}
+
+impl Receive<Subscribe> for CacheWriter {
+    fn receive(&mut self, state: &mut State, delivery: Delivery<Subscribe>) {
+        let Subscribe(request) = delivery.message;
+        let subscription = state
+            .is_loaded
+            .then(|| self.writer.subscribe(request, self.clock.now()));
+        delivery.reply.send(subscription.flatten());
     }
 }
 
 impl Receive<ShuttingDown> for CacheWriter {
     fn receive(&mut self, _: &mut State, _: Delivery<ShuttingDown>) {
-        self.writer.end_watches(End::Shutdown);
+        self.writer.end_streams(End::Shutdown);
     }
 }
 
@@ -114,6 +109,7 @@ impl Job for CacheWriter {
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         self.writer.expire(self.clock.now());
         self.watchers.set(self.writer.tidy() as i64);
+        self.followers.set(self.writer.followers() as i64);
         self.note_freshness(state);
         Ok(Pause::exactly(EXPIRE_EVERY))
     }

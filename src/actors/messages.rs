@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
-use crate::cache::{Freshness, Loaded, TooManyFilters, View, Watch};
-use crate::event::{Changes, Event, Null};
+use crate::cache::relay::{self, Subscription};
+use crate::cache::{Arrival, Cursor, Differs, Loaded, TooManyFilters, Update, View, Watch};
+use crate::event::{Event, Null};
 use crate::holes::{Evidence, Holes};
 use crate::postgres;
 use crate::postgres::dead_letters::Letter;
@@ -40,7 +41,7 @@ notices! {
     PositionsChanged;
     /// Monitor → partitions: there is a new observation.
     Observed;
-    /// HTTP → prober and refresher: a client is waiting for a later as-of time.
+    /// HTTP → prober and refresher, or timekeeper: a client is waiting for a later as-of time.
     ClientWaiting;
     /// Pod → cache writer: it is shutting down, and watchers should move to another.
     ShuttingDown;
@@ -110,43 +111,42 @@ impl Message for Write {
     const CAPACITY: usize = 4;
 }
 
-/// The cache writer has panicked since the last full load, so what the cache holds is unknown.
+/// What the cache holds is unknown, so it takes only a full load.
 #[derive(Debug, thiserror::Error)]
-#[error("the cache must be loaded again")]
-pub struct NeedsLoad;
+pub enum NeedsLoad {
+    #[error("the cache must be loaded again")]
+    Panicked,
+    #[error("{0}, so it is loaded again")]
+    Differs(#[from] Differs),
+}
 
-/// Refresher → cache writer: a full load, with its freshness if it has any, and its holes.
-pub struct Replace(pub Loaded, pub Option<Freshness>, pub Holes);
+/// Refresher or follower → cache writer: a full load.
+pub struct Replace(pub Loaded, pub Arrival, pub Holes);
 
 impl Message for Replace {
     type Reply = ();
 }
 
-/// Refresher → cache writer: the next changes, in the order that the store made them.
-pub struct Apply(pub Changes);
+/// Refresher or follower → cache writer: the next changes. With an arrival, the cache is then that fresh.
+/// The reply says how many carts the update's checksum covered.
+pub struct Apply(pub Update, pub Option<Arrival>);
 
 impl Message for Apply {
-    type Reply = Result<(), NeedsLoad>;
+    type Reply = Result<usize, NeedsLoad>;
 }
 
-/// Refresher → cache writer: these are the cache's holes from now on.
-pub struct SetHoles(pub Holes);
-
-impl Message for SetHoles {
-    type Reply = ();
-}
-
-/// Refresher → cache writer: with the changes so far, the cache is this fresh.
-pub struct Vouch(pub Freshness);
-
-impl Message for Vouch {
-    type Reply = Result<(), NeedsLoad>;
-}
-
-/// HTTP → cache writer: a snapshot, and every change after it.
-pub struct OpenWatch(pub Arc<Query>);
+/// HTTP → cache writer: a snapshot or what differs from the cursor, and every change after it.
+pub struct OpenWatch(pub Arc<Query>, pub Option<Cursor>);
 
 impl Message for OpenWatch {
     type Reply = Result<View<Watch>, TooManyFilters>;
+    const CAPACITY: usize = 256;
+}
+
+/// HTTP → cache writer: the same for a follower or a mirror.
+pub struct Subscribe(pub relay::Request);
+
+impl Message for Subscribe {
+    type Reply = Option<Subscription>;
     const CAPACITY: usize = 256;
 }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::audit::Audit;
 use super::beat::Phase;
-use super::messages::{Apply, ClientWaiting, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch};
+use super::messages::{Apply, ClientWaiting, Replace, StoreChanged, TasksWaiting};
 use crate::blob::Blob;
-use crate::cache::{Cache, Freshness, Loader};
+use crate::cache::{Arrival, Cache, Freshness, Loader, Update};
 use crate::event::{Changes, Rules};
 use crate::holes::{Evidence, Hole, Holes, Judge, Survey};
 use crate::metrics;
-use crate::postgres::feed::{self, Cursor, Pages, Rows};
+use crate::postgres::feed::{self, Cursor, FeedRow, Pages, Rows};
 use crate::postgres::{self, Database, Mode, Tx, evidence, store};
 use crate::runtime::{AnyOf, Job, Mailbox, Pause, Receive, Vitals};
 use crate::time::{Clock, Time};
@@ -22,6 +22,8 @@ const QUIET_AFTER: Duration = Duration::from_secs(1);
 const QUIET_PAUSE: Duration = Duration::from_millis(100);
 /// A long load shows that it is alive once in this many carts.
 const CARTS_BETWEEN_SIGNS: usize = 4096;
+/// Rows are handed on together until they come to this.
+const BYTES_IN_AN_UPDATE: usize = 512 << 10;
 const DISCARDED_AT_ONCE: usize = 100;
 
 /// Where the cache writer takes the cache's content.
@@ -29,8 +31,6 @@ const DISCARDED_AT_ONCE: usize = 100;
 pub struct CacheMailboxes {
     pub replace: Mailbox<Replace>,
     pub apply: Mailbox<Apply>,
-    pub set_holes: Mailbox<SetHoles>,
-    pub vouch: Mailbox<Vouch>,
 }
 
 pub struct Refresher {
@@ -78,7 +78,7 @@ impl Receive<ClientWaiting> for Refresher {}
 struct Snapshot {
     cursor: Cursor,
     now: Time,
-    freshness: Option<Freshness>,
+    arrival: Arrival,
     rows: Rows,
     new_evidence: Evidence,
 }
@@ -92,7 +92,10 @@ impl Refresher {
         }
         let freshness = |as_of| Freshness::new(as_of, progress.now, tx.began());
         Ok(Snapshot {
-            freshness: progress.as_of.map(freshness),
+            arrival: Arrival {
+                read: freshness(progress.now),
+                freshness: progress.as_of.map(freshness),
+            },
             cursor: progress.cursor,
             now: progress.now,
             rows: progress.rows,
@@ -109,9 +112,10 @@ impl Refresher {
         let decoder = self.database.decoder().await?;
         let mut loader = Loader::new(self.rules.clone(), decoder.kept().clone(), &self.cache);
         let mut survey = Survey::new(decoder.index_fields(), &evidence);
-        let damaged = store::scan_active(&mut tx, self.cache.cutoff(snapshot.now, None), |entry| {
+        let cutoff = self.cache.cutoff(snapshot.now, None);
+        let damaged = store::scan_active(&mut tx, cutoff, |entry, stamp| {
             if let Ok(cart) = entry.served() {
-                loader.add(cart);
+                loader.add(cart, stamp);
                 survey.add(cart, snapshot.now);
             }
             if loader.count().is_multiple_of(CARTS_BETWEEN_SIGNS) {
@@ -120,6 +124,11 @@ impl Refresher {
             postgres::Result::Ok(())
         })
         .await?;
+        store::scan_departures(&mut tx, &self.rules, snapshot.now, cutoff, |departure| {
+            loader.add_departure(departure);
+        })
+        .await?;
+        let horizon = store::horizon(&tx, &evidence, snapshot.now, snapshot.now.since(cutoff)).await?;
         let began = tx.began();
         tx.commit().await?;
         if !damaged.is_empty() {
@@ -131,7 +140,7 @@ impl Refresher {
         self.record(&surveyed).await?;
         surveyed.merge(&evidence);
         let carts = loader.count();
-        let loaded = loader.finish();
+        let loaded = loader.finish(snapshot.cursor.position(), horizon);
         tracing::info!(carts, took = ?began.elapsed(), "loaded the window");
 
         // In an unbroken history, what was true of an earlier state is true of this one.
@@ -139,10 +148,13 @@ impl Refresher {
             CacheState::LeftBehind(earlier) if snapshot.cursor.continues(&earlier) => self.cache.freshness(),
             _ => None,
         };
-        let known = still_true.into_iter().chain(snapshot.freshness);
-        let freshness = known.max_by_key(|freshness| freshness.as_of);
+        let known = still_true.into_iter().chain(snapshot.arrival.freshness);
+        let arrival = Arrival {
+            read: snapshot.arrival.read,
+            freshness: known.max_by_key(|freshness| freshness.as_of),
+        };
         let holes = self.judge(&surveyed);
-        self.cache_writer.replace.ask(Replace(loaded, freshness, holes)).await?;
+        self.cache_writer.replace.ask(Replace(loaded, arrival, holes)).await?;
         state.evidence = evidence;
         state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.full_refreshes.inc();
@@ -183,37 +195,45 @@ impl Refresher {
         state.cache = CacheState::Unknown;
         state.evidence.merge(&snapshot.new_evidence);
         let holes = self.judge(&state.evidence);
-        self.apply(rows, &holes, state).await?;
+        let position = snapshot.cursor.position();
+        let mut update = Update::toward(&position, &holes);
+        self.add_rows(rows, &mut update, state).await?;
         while let Some(rows) = pages.next(&mut tx).await? {
-            self.apply(rows, &holes, state).await?;
+            self.add_rows(rows, &mut update, state).await?;
             self.vitals.report_alive();
         }
-        let is_complete = snapshot.freshness.is_some() && !holes.keeps_unready();
-        self.set_holes(holes).await?;
-        if let Some(freshness) = snapshot.freshness {
-            self.cache_writer.vouch.ask(Vouch(freshness)).await??;
-        }
+        let is_complete = snapshot.arrival.freshness.is_some() && !holes.keeps_unready();
+        self.cache_writer
+            .apply
+            .ask(Apply(update, Some(snapshot.arrival)))
+            .await??;
         state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.incremental_refreshes.inc();
 
         if audits {
-            self.audit(&mut state.audit, &tx).await?;
+            self.audit(&mut state.audit, &tx, Update::toward(&position, &holes))
+                .await?;
         }
         tx.commit().await?;
         Ok(self.record(&state.evidence.conclusions(is_complete)).await?)
     }
 
-    /// `holes` are those of the state that the rows lead to.
-    async fn apply(&self, rows: Vec<Vec<u8>>, holes: &Holes, state: &mut State) -> anyhow::Result<()> {
-        // Reads see each change as it is applied, so meanwhile they get the holes of both states.
-        let earlier = self.cache.holes();
-        if !rows.is_empty() && !holes.all().iter().all(|hole| earlier.all().contains(hole)) {
-            self.set_holes(holes.together_with(&earlier)).await?;
-        }
-        for row in rows {
-            let changes = Changes::from_blob(&row)?;
+    /// Whenever the update is full, it goes to the cache writer, and another takes its place.
+    async fn add_rows(&self, rows: Vec<FeedRow>, update: &mut Update, state: &mut State) -> anyhow::Result<()> {
+        let mut bytes = 0;
+        for (stamp, blob) in rows {
+            let changes = Changes::from_blob(&blob)?;
             self.metrics.changes.inc_by(changes.carts.len() as u64);
-            self.cache_writer.apply.ask(Apply(changes)).await??;
+            bytes += changes.bytes();
+            update.add(stamp, changes);
+            if bytes >= BYTES_IN_AN_UPDATE {
+                let next = Update::toward(&update.toward, &update.holes);
+                self.cache_writer
+                    .apply
+                    .ask(Apply(std::mem::replace(update, next), None))
+                    .await??;
+                bytes = 0;
+            }
             state.last_change = Some(Instant::now());
         }
         Ok(())
@@ -235,13 +255,6 @@ impl Refresher {
         holes
     }
 
-    async fn set_holes(&self, holes: Holes) -> anyhow::Result<()> {
-        if holes != self.cache.holes() {
-            self.cache_writer.set_holes.ask(SetHoles(holes)).await?;
-        }
-        Ok(())
-    }
-
     async fn record(&self, conclusions: &Evidence) -> postgres::Result<()> {
         if conclusions.is_empty() {
             return Ok(());
@@ -251,7 +264,8 @@ impl Refresher {
         tx.commit().await
     }
 
-    async fn audit(&self, audit: &mut Audit, tx: &Tx) -> anyhow::Result<()> {
+    /// `update` is an empty one, for the position that the cache is at.
+    async fn audit(&self, audit: &mut Audit, tx: &Tx, mut update: Update) -> anyhow::Result<()> {
         let findings = audit.step(tx, &self.cache, &self.clock).await?;
         self.metrics.audited_carts.inc_by(findings.carts_compared as u64);
         let carts = findings.repairs.len();
@@ -265,7 +279,9 @@ impl Refresher {
                 carts: findings.repairs,
                 ..Changes::default()
             };
-            self.cache_writer.apply.ask(Apply(repairs)).await??;
+            // No cursor has this stamp yet.
+            update.add(update.toward.next, repairs);
+            self.cache_writer.apply.ask(Apply(update, None)).await??;
         }
         Ok(())
     }

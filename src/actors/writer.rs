@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::messages::{Decoded, Progress, StoreChanged, Write};
-use crate::event::{Field, Outcome, Rules};
+use crate::event::{Outcome, Rules};
 use crate::metrics;
 use crate::postgres::dead_letters::{self, Letter};
 use crate::postgres::erasures::{self, Horizon};
@@ -83,7 +83,7 @@ impl Writer {
         let Some(Horizon { until, mut erasures }) = erasures::hold(tx).await? else {
             return Ok(0);
         };
-        let fields: Vec<Field> = self.rules.index_fields().into_iter().cloned().collect();
+        let fields = self.rules.index_fields();
         let id_field = &self.rules.id;
         let mut candidates = Vec::new();
         for decoded in tasks.iter() {

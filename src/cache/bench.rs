@@ -23,6 +23,7 @@ pub struct Bench {
     pub answers: Answers,
     pub now: Time,
     pub as_of: Time,
+    pub writes: u32,
 }
 
 impl Bench {
@@ -31,22 +32,45 @@ impl Bench {
         let rules = Arc::new(decoder.rules().clone());
         let names = Arc::new(Names::new(&rules, "carts"));
         let writer = Writer::new(rules.clone(), names.clone(), WINDOW);
-        Self {
+        let mut bench = Self {
             answers: Answers::new(writer.cache(), names, ANSWER_BYTES),
             writer,
             decoder,
             as_of: Time(0),
+            writes: 0,
             rules,
             now: Time::from_millis(Time::system().millis()),
+        };
+        bench.load([]);
+        bench
+    }
+
+    /// A store that has had so many writes.
+    fn position(&self) -> Position {
+        Position {
+            next: Stamp(self.writes),
+            ..Position::default()
         }
     }
 
+    pub fn arrival(&self) -> Arrival {
+        let freshness = |as_of| Freshness::new(as_of, self.now, Instant::now());
+        Arrival {
+            read: freshness(self.now),
+            freshness: Some(freshness(self.as_of)),
+        }
+    }
+
+    /// As one write.
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         let changes = Changes {
             newest_event: self.now,
             carts: changes.into_iter().collect(),
         };
-        self.writer.apply(&changes, self.now);
+        self.writes += 1;
+        let mut update = Update::toward(&self.position(), &Holes::default());
+        update.add(Stamp(self.writes - 1), changes);
+        self.writer.update(update, Some(self.arrival()), self.now).unwrap();
     }
 
     pub fn upsert(&mut self, carts: impl IntoIterator<Item = String>) {
@@ -59,7 +83,7 @@ impl Bench {
 
     pub fn advance(&mut self, as_of: Time) {
         self.as_of = as_of;
-        self.writer.advance(Freshness::new(as_of, self.now, Instant::now()));
+        self.apply([]);
     }
 
     /// As a URL has it.
@@ -69,15 +93,20 @@ impl Bench {
             index,
             keys: self.rules.indexes.values().nth(index).unwrap().parameters(),
             window: WINDOW,
-            decoder: self.decoder.clone(),
+            rules: self.rules.clone(),
         };
         Arc::new(grammar.parse(parameters(text)).unwrap())
     }
 
     pub fn load<'a>(&mut self, carts: impl IntoIterator<Item = &'a Cart>) {
         let mut loader = self.loader();
-        carts.into_iter().for_each(|cart| loader.add(cart));
-        self.writer.replace(loader.finish(), None, Holes::default());
+        carts.into_iter().for_each(|cart| loader.add(cart, Stamp(0)));
+        self.replace(loader);
+    }
+
+    pub fn replace(&mut self, loader: Loader) {
+        let loaded = loader.finish(self.position(), Horizon::default());
+        self.writer.replace(loaded, self.arrival(), Holes::default());
     }
 
     pub fn cart(&self, id: impl ToString, version: i64, warehouse: &str) -> String {
@@ -151,6 +180,7 @@ pub fn question(form: Form, index: usize, key: Option<&str>, within: Option<Dura
         },
         fields: None,
         page: Default::default(),
+        fingerprint: 0,
         bytes: 0,
     });
     Question { form, query }
@@ -172,11 +202,22 @@ pub struct Client {
 impl Client {
     pub fn new(bench: &mut Bench, query: &Arc<Query>) -> Self {
         Self {
-            watch: bench.writer.watch(query.clone(), bench.now).unwrap().content,
+            watch: bench.writer.watch(query.clone(), None, bench.now).unwrap().content,
             mirror: Mirror::default(),
             text: String::new(),
             applied_bytes: 0,
         }
+    }
+
+    /// It keeps its carts, and forgets the text.
+    pub fn resume(&mut self, bench: &mut Bench, query: &Arc<Query>, cursor: Cursor) {
+        self.watch = bench
+            .writer
+            .watch(query.clone(), Some(cursor), bench.now)
+            .unwrap()
+            .content;
+        self.text.clear();
+        self.applied_bytes = 0;
     }
 
     /// `None` if it has all there is.

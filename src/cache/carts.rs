@@ -1,6 +1,7 @@
 //! All the carts, by id and in each index.
 
 use super::held::Shared;
+use super::history::Stamp;
 use super::index::Index;
 use super::packed::PackedCart;
 use super::scope::Scope;
@@ -15,12 +16,23 @@ pub(super) struct Delta {
     pub new: Option<PackedCart>,
     /// Why it left any group that it is no longer in.
     pub reason: Reason,
+    /// Of the write that did it, or of its last if it expired.
+    pub stamp: Stamp,
 }
 
 impl Delta {
     /// Both of its states, of those that it has.
     pub fn carts(&self) -> impl Iterator<Item = &PackedCart> {
         self.old.iter().chain(&self.new)
+    }
+
+    /// The keys that it had in this index and has no more, in order.
+    pub fn keys_left(&self, index: usize) -> impl Iterator<Item = &[u8]> {
+        let has_left = move |key: &&[u8]| self.new.as_ref().and_then(|new| new.keys(index).find(key)).is_none();
+        self.old
+            .iter()
+            .flat_map(move |old| old.keys(index).keys())
+            .filter(has_left)
     }
 }
 
@@ -59,7 +71,7 @@ impl Carts {
         let mut known = self.by_id.iter().peekable();
         for cart in carts {
             while let Some(gone) = known.next_if(|known| known.id() < cart.id()) {
-                changed.remove(gone.id(), Reason::Deleted);
+                changed.remove(gone.id(), Reason::Deleted, None);
             }
             let namesake = known.next_if(|known| known.id() == cart.id());
             if namesake.map(PackedCart::address) != Some(cart.address()) {
@@ -67,7 +79,7 @@ impl Carts {
             }
         }
         for gone in known {
-            changed.remove(gone.id(), Reason::Deleted);
+            changed.remove(gone.id(), Reason::Deleted, None);
         }
         changed
     }
@@ -95,14 +107,17 @@ impl Carts {
         let old = self.by_id.make_mut().insert(cart.clone());
         self.reindex(Delta {
             old,
+            stamp: cart.stamp(),
             new: Some(cart),
             reason: Reason::Moved,
         })
     }
 
-    pub fn remove(&mut self, id: &[u8], reason: Reason) -> Option<Delta> {
+    /// `stamp` is `None` unless a write removes it.
+    pub fn remove(&mut self, id: &[u8], reason: Reason, stamp: Option<Stamp>) -> Option<Delta> {
         let old = self.by_id.make_mut().remove(id)?;
         Some(self.reindex(Delta {
+            stamp: stamp.unwrap_or(old.stamp()),
             old: Some(old),
             new: None,
             reason,
@@ -121,11 +136,7 @@ impl Carts {
             self.packed_bytes -= cart.size();
             self.with_unusable_value -= usize::from(cart.has_unusable_value());
             for (number, index) in self.indexes.iter_mut().enumerate() {
-                let has_left = |key: &&[u8]| delta.new.as_ref().and_then(|new| new.keys(number).find(key)).is_none();
-                cart.keys(number)
-                    .keys()
-                    .filter(has_left)
-                    .for_each(|key| index.remove(key, cart.id()));
+                delta.keys_left(number).for_each(|key| index.remove(key, cart.id()));
             }
         }
         delta

@@ -27,7 +27,13 @@ fn snapshots(stream: &str) -> Vec<Value> {
 }
 
 /// Some carts change, move or go, and some time passes.
-fn stir(rng: &mut Rng, bench: &mut Bench, carts: &mut BTreeMap<String, Cart>, version: i64, note_bytes: usize) {
+pub(super) fn stir(
+    rng: &mut Rng,
+    bench: &mut Bench,
+    carts: &mut BTreeMap<String, Cart>,
+    version: i64,
+    note_bytes: usize,
+) {
     for _ in 0..if carts.is_empty() { 150 } else { rng.u8(..12) } {
         let id = format!("c{}", rng.u8(..120));
         if rng.u8(..6) == 0 {
@@ -221,7 +227,7 @@ fn a_watch_of_idle_carts_goes_by_the_as_of_time_and_says_why_each_leaves() {
 #[test]
 fn watches_with_one_filter_count_once_towards_the_limit_and_plain_ones_not_at_all() {
     let mut bench = Bench::new("");
-    let mut open = |text: &str| bench.writer.watch(bench.parse(Verb::Watch, 0, text), bench.now);
+    let mut open = |text: &str| bench.writer.watch(bench.parse(Verb::Watch, 0, text), None, bench.now);
     let watches: Vec<_> = (0..600)
         .map(|nth| open(&format!("total.gt={}", nth % 256)).unwrap())
         .collect();
@@ -232,7 +238,7 @@ fn watches_with_one_filter_count_once_towards_the_limit_and_plain_ones_not_at_al
     assert!(
         bench
             .writer
-            .watch(bench.parse(Verb::Watch, 0, "total.gt=256"), bench.now)
+            .watch(bench.parse(Verb::Watch, 0, "total.gt=256"), None, bench.now)
             .is_ok()
     );
 }

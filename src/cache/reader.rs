@@ -10,10 +10,12 @@ use super::carts::Carts;
 use super::fields::Findings;
 use super::freshness::Freshness;
 use super::held::held_bytes;
+use super::history::{Cursor, Position};
 use super::index::Index;
 use super::packed::{PackedCart, TemplateBytes};
 use super::scope::Scope;
 use super::selector::Tallies;
+use super::update::Arrival;
 use crate::event::Keep;
 use crate::holes::Holes;
 use crate::query::Subject;
@@ -31,10 +33,25 @@ pub(super) struct Published {
     pub loads: u64,
     /// A change was left halfway by a panic, so the lists may disagree.
     pub is_torn: bool,
+    pub standing: Option<Standing>,
+    /// The writer has removed what had expired by this time, and told the watchers.
+    pub expired_until: Time,
+    pub journal_bytes: usize,
     pub freshness: Option<Freshness>,
     pub holes: Holes,
     pub newest_event: Time,
     pub template_bytes: TemplateBytes,
+}
+
+/// How the cache stands to the store.
+#[derive(Clone)]
+pub struct Standing {
+    /// It has all of these writes.
+    pub position: Position,
+    /// And none but these.
+    pub toward: Position,
+    /// When the store was at the position.
+    pub read: Freshness,
 }
 
 /// A part of one state of the cache, and what is known of that whole state.
@@ -50,6 +67,8 @@ pub struct Summary {
     pub carts: usize,
     /// An estimate of the memory that they take.
     pub bytes: usize,
+    /// The same for what it remembers of those that have gone.
+    pub journal_bytes: usize,
     /// How many have a value that an index or a sum cannot use.
     pub with_unusable_value: usize,
     pub newest_event: Option<Time>,
@@ -98,10 +117,31 @@ impl Cache {
         self.published.read().carts.index(index)
     }
 
-    /// The first carts with ids after `after`. It takes each one for which there `is_room`.
-    pub fn after(&self, after: &[u8], mut is_room: impl FnMut(&PackedCart) -> bool) -> Vec<PackedCart> {
-        let by_id = self.published.read().carts.by_id.clone();
-        by_id.after(after).take_while(|cart| is_room(cart)).cloned().collect()
+    /// `None` until the first load.
+    pub fn standing(&self) -> Option<Standing> {
+        self.published.read().standing.clone()
+    }
+
+    /// What a client has once it has been told of every change before this call.
+    pub fn cursor(&self) -> Option<Cursor> {
+        let published = self.published.read();
+        let standing = published.standing.as_ref()?;
+        Some(Cursor {
+            position: standing.position.clone(),
+            time: published.expired_until.min(standing.read.as_of),
+            as_of: published
+                .freshness
+                .as_ref()
+                .map_or(Time::MIN, |freshness| freshness.as_of),
+        })
+    }
+
+    pub fn arrival(&self) -> Option<Arrival> {
+        let published = self.published.read();
+        Some(Arrival {
+            read: published.standing.as_ref()?.read.clone(),
+            freshness: published.freshness.clone(),
+        })
     }
 
     pub fn freshness(&self) -> Option<Freshness> {
@@ -122,6 +162,7 @@ impl Cache {
         Summary {
             carts: published.carts.by_id.len(),
             bytes: published.carts.bytes() + published.template_bytes.get(),
+            journal_bytes: published.journal_bytes,
             with_unusable_value: published.carts.with_unusable_value,
             newest_event: Some(published.newest_event).filter(|&time| time > Time(0)),
         }
@@ -136,7 +177,7 @@ impl Cache {
         held_bytes() > self.held_budget()
     }
 
-    /// Changes whenever the freshness may have.
+    /// Changes whenever the freshness or the standing may have.
     pub fn refreshes(&self) -> watch::Receiver<()> {
         self.refreshed.clone()
     }

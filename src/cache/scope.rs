@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::answer::LARGE_BYTES;
 use super::group::Group;
 use super::index::Index;
-use super::sorted::{Bounds, Revision};
+use super::packed::PackedCart;
+use super::sorted::{Bounds, Revision, in_order};
 use crate::query::Subject;
 
 /// It has the shape of the subject's keys, and `None` for a key that no cart has. It never changes: while a
@@ -39,6 +40,14 @@ impl Scope {
             .iter()
             .flatten()
             .chain(self.index().into_iter().flat_map(under))
+    }
+
+    /// Those for which the test holds, each once, in the order of their ids.
+    pub(super) fn carts_where(&self, subject: &Subject, mut test: impl FnMut(&PackedCart) -> bool) -> Vec<PackedCart> {
+        let carts = self.groups(subject).flat_map(|group| group.carts(Bounds::default()));
+        let mut carts = in_order(carts.filter(|cart| test(cart)).cloned().collect());
+        carts.dedup_by_key(|cart| cart.address());
+        carts
     }
 
     pub(super) fn index(&self) -> Option<&Index> {

@@ -14,6 +14,7 @@ use super::group::Group;
 use super::packed::PackedCart;
 use super::sorted::{Bounds, Revision};
 use super::totals::Totals;
+use crate::event::Cart;
 use crate::query::{Condition, Filter, Query, Span, Spans};
 use crate::wire::Sum;
 
@@ -90,6 +91,15 @@ impl Selector {
     pub fn project(&self, cart: &PackedCart, buffer: &mut Vec<u8>) -> Option<String> {
         let fields = self.query.fields.as_ref()?;
         Some(fields.keep.project(cart.text(buffer)))
+    }
+
+    /// With only its listed fields, if the query has any.
+    pub fn unpack(&self, cart: &PackedCart) -> Cart {
+        let mut cart = cart.unpack();
+        if let Some(fields) = &self.query.fields {
+            cart.json = fields.keep.project(&cart.json).into();
+        }
+        cart
     }
 
     pub fn zero(&self) -> Totals {

@@ -142,8 +142,8 @@ fn a_cart_that_expires_during_a_reload_is_freed() {
     let mut loader = bench.loader();
     let later = bench.now + 2 * WINDOW;
     bench.writer.expire(later);
-    loader.add(&stored(&cart));
-    bench.writer.replace(loader.finish(), None, Default::default());
+    loader.add(&stored(&cart), Stamp(0));
+    bench.replace(loader);
     bench.writer.expire(later);
     // The test has it, and the cache waits for the test.
     assert_eq!(held.owners(), 2);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::event::SchemaId;
-use crate::runtime::web;
+use crate::web;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 /// The registry's own codes for a subject, a version and a schema that it lacks. Any server can say 404.

@@ -48,12 +48,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run one pod
+    /// Run one pod, or with [upstream], one follower
     Serve,
     /// Run a whole system with simulated shoppers; it needs only PostgreSQL's programs
     Demo {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
         listen: SocketAddr,
+        /// Also run a follower of the pod
+        #[arg(long, value_name = "ADDR", num_args = 0..=1, default_missing_value = "127.0.0.1:8081")]
+        follower: Option<SocketAddr>,
     },
     /// Look at a topic, and print settings for it; --config supplies TLS and SASL
     Init(init::Arguments),
@@ -129,7 +132,7 @@ async fn run(Arguments { config, command }: Arguments) -> anyhow::Result<ExitCod
         }
         Command::Init(arguments) => init::run(file, arguments).await?,
         Command::Serve => serve::run(config()?).await?,
-        Command::Demo { listen } => demo::run(listen).await?,
+        Command::Demo { listen, follower } => demo::run(listen, follower).await?,
         Command::DeadLetters(action) => dead_letters::run(&config()?, action).await?,
         Command::Holes(action) => holes::run(&config()?, action).await?,
         Command::Explain { id, more, by } => {

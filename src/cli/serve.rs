@@ -1,19 +1,24 @@
-//! `serve`: one pod.
+//! `serve`: one pod, or one follower.
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::logging::start_logging;
 use crate::config::Config;
 use crate::pod;
-use crate::runtime::Signals;
+use crate::pod::follower::Following;
+use crate::runtime::{self, Signals};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
-    let signals = Signals::catch()?;
+    let mut signals = Signals::catch()?;
     config.check_clients()?;
     start_logging(&config.log);
     // Each watcher holds a connection, and the usual soft limit is 1,024 files.
     if let Ok((_, hard_limit)) = getrlimit(Resource::RLIMIT_NOFILE) {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit);
     }
-    pod::start(config)?.run(signals).await
+    runtime::keep_releasing_memory();
+    match config.upstream.clone() {
+        Some(upstream) => Following::listen(config, upstream.link)?.run(signals.next()).await,
+        None => pod::start(config)?.run(signals).await,
+    }
 }

@@ -9,17 +9,29 @@ use super::check::{
     check_auth, check_catalog, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure,
 };
 use super::error::Error;
-use super::sections::{Auth, Cache, Http, Log, Store, Written};
+use super::sections::{self, Auth, Cache, Http, Log, Store, Written};
 use super::source;
 use crate::catalog::Catalog;
 use crate::event::{Decoder, Rules};
 use crate::holes::{self, Judge};
 use crate::kafka;
 use crate::postgres::{self, Access, Database, Purpose};
+use crate::upstream::{self, Link, Terms};
 
+/// `[upstream]`, checked.
+#[derive(Clone)]
+pub struct Upstream {
+    pub link: Arc<Link>,
+    /// If not, `cache.max_staleness` is the upstream's.
+    has_own_bound: bool,
+}
+
+#[derive(Clone)]
 pub struct Config {
     pub http: Http,
     pub auth: Auth,
+    /// Only for a follower.
+    pub upstream: Option<Upstream>,
     /// `check` works without it.
     postgres: Option<postgres::Settings>,
     /// `None` if events come by POST alone.
@@ -66,6 +78,7 @@ impl Config {
         let decoder = Decoder::new(rules).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
         Ok(Self {
             decoder: Arc::new(decoder),
+            upstream: written.upstream.map(check_upstream).transpose()?,
             postgres: check_postgres(written.postgres)?,
             kafka: check_kafka(written.kafka)?,
             catalog,
@@ -89,6 +102,29 @@ impl Config {
         Ok(())
     }
 
+    /// What a follower of this pod takes from it.
+    pub fn terms(&self) -> Terms {
+        Terms::new(
+            self.rules(),
+            &self.http.list_name,
+            self.cache.window,
+            self.cache.max_staleness,
+        )
+    }
+
+    /// A follower's, with what it takes from its upstream.
+    pub fn with_terms(&self, terms: &Terms) -> Result<Self, Error> {
+        let mut config = self.clone();
+        let decoder = Decoder::new(terms.rules()).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
+        config.decoder = Arc::new(decoder);
+        config.http.list_name.clone_from(&terms.list_name);
+        config.cache.window = terms.window;
+        if !self.upstream.as_ref().is_some_and(|upstream| upstream.has_own_bound) {
+            config.cache.max_staleness = terms.max_staleness;
+        }
+        Ok(config)
+    }
+
     pub fn rules(&self) -> &Rules {
         self.decoder.rules()
     }
@@ -103,6 +139,12 @@ impl Config {
 
     /// `driver` is where the connections' I/O runs.
     pub fn database(&self, access: Access, driver: Handle) -> Result<Database, Error> {
+        if self.upstream.is_some() {
+            return Err(Error::new(
+                "upstream",
+                "a follower has no database: run this with a pod's settings",
+            ));
+        }
         let Some(settings) = &self.postgres else {
             let fault = "it is required: give it in the file, or as CART_REPLICA_POSTGRES__URL";
             return Err(Error::new("postgres.url", fault));
@@ -116,4 +158,17 @@ impl Config {
         };
         Database::new(settings, purpose, driver).map_err(|error| Error::new("postgres.url", error))
     }
+}
+
+fn check_upstream(written: sections::Upstream) -> Result<Upstream, Error> {
+    let settings = upstream::Settings {
+        urls: written.url,
+        token: written.token,
+        ca: written.ca,
+    };
+    let link = Link::new(&settings).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
+    Ok(Upstream {
+        link: Arc::new(link),
+        has_own_bound: written.has_own_bound,
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
@@ -16,6 +17,7 @@ use crate::{catalog, holes, kafka};
 pub(super) struct Written {
     pub http: Http,
     pub auth: Auth,
+    pub upstream: Option<Upstream>,
     pub postgres: Postgres,
     pub kafka: Kafka,
     pub registry: catalog::Settings,
@@ -27,7 +29,7 @@ pub(super) struct Written {
     pub log: Log,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Http {
     #[serde(deserialize_with = "address")]
@@ -51,7 +53,7 @@ pub enum Role {
     Write,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
     pub read: Vec<String>,
@@ -68,6 +70,17 @@ impl Auth {
     pub fn needs_token(&self, role: Role) -> bool {
         !self.is_local() && !self.open.contains(&role)
     }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Upstream {
+    pub url: Vec<String>,
+    pub token: Option<String>,
+    pub ca: Option<PathBuf>,
+    /// Whether the settings give `cache.max_staleness`.
+    #[serde(skip)]
+    pub has_own_bound: bool,
 }
 
 #[derive(Deserialize)]
@@ -112,7 +125,7 @@ impl Default for Kafka {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
     #[serde(deserialize_with = "duration")]
@@ -130,7 +143,7 @@ impl Default for Cache {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
     #[serde(deserialize_with = "duration")]
@@ -148,7 +161,7 @@ impl Default for Store {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     pub format: LogFormat,

@@ -10,7 +10,19 @@ use super::sections::Written;
 const PREFIX: &str = "CART_REPLICA_";
 /// No setting has a longer name, so a longer word before `=` may be part of a secret.
 const MAX_NAME: usize = 23;
-const SECTIONS_WITH_SECRETS: [&str; 4] = ["auth", "postgres", "kafka", "registry"];
+const SECTIONS_WITH_SECRETS: [&str; 5] = ["auth", "upstream", "postgres", "kafka", "registry"];
+/// A follower has no use for these, or takes them from its upstream.
+const ONLY_FOR_PODS: [&str; 9] = [
+    "postgres",
+    "kafka",
+    "registry",
+    "events",
+    "indexes",
+    "store",
+    "holes",
+    "cache.window",
+    "http.list_name",
+];
 
 pub(super) fn read(path: &Path) -> Result<String, Error> {
     let bytes = std::fs::read(path).map_err(|error| Error(format!("cannot read {}: {error}", path.display())))?;
@@ -32,7 +44,39 @@ pub(super) fn parse(text: &str, environment: impl IntoIterator<Item = (String, S
             overlay(&mut table, &path.to_lowercase(), value);
         }
     }
-    serde_path_to_error::deserialize(table).map_err(|error| type_error(&error.path().to_string(), error.inner()))
+    if let Some(url) = table.get_mut("upstream").and_then(|upstream| upstream.get_mut("url"))
+        && let Some(text) = url.as_str()
+    {
+        *url = list(text);
+    }
+    if let Some(setting) = ONLY_FOR_PODS
+        .iter()
+        .find(|setting| has(&table, "upstream") && has(&table, setting))
+    {
+        let fault = "it is for a pod, and [upstream] makes this a follower, which takes its rules and carts from there";
+        return Err(Error::new(setting, fault));
+    }
+    let has_own_bound = has(&table, "cache.max_staleness");
+    let mut written: Written = serde_path_to_error::deserialize(table)
+        .map_err(|error| type_error(&error.path().to_string(), error.inner()))?;
+    if let Some(upstream) = &mut written.upstream {
+        upstream.has_own_bound = has_own_bound;
+    }
+    Ok(written)
+}
+
+/// Whether the section or the setting is given.
+fn has(root: &Table, setting: &str) -> bool {
+    match setting.split_once('.') {
+        Some((section, name)) => root.get(section).is_some_and(|section| section.get(name).is_some()),
+        None => root.contains_key(setting),
+    }
+}
+
+/// With commas between its items.
+fn list(text: &str) -> Value {
+    let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+    Value::Array(items.map(Value::from).collect())
 }
 
 /// The parser's own message quotes the line, which may hold a password.
@@ -89,15 +133,6 @@ fn text_of(value: Value) -> Value {
 
 /// Sets the setting that a variable names. `path` is its name in lower case, without the prefix.
 fn overlay(root: &mut Table, path: &str, text: String) {
-    let list = |text: &str| {
-        Value::Array(
-            text.split(',')
-                .map(str::trim)
-                .filter(|item| !item.is_empty())
-                .map(Value::from)
-                .collect(),
-        )
-    };
     let mut names: Vec<&str> = path.splitn(3, "__").collect();
     let (name, value) = match names[..] {
         ["kafka", "properties", name] => (name.replace('_', "."), text.into()),

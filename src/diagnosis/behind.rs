@@ -22,6 +22,8 @@ pub enum Stage {
     Workers,
     Postgres,
     Cache,
+    /// In a follower, it is all there is.
+    Upstream,
 }
 
 /// The stage that is behind, and why.
@@ -38,6 +40,7 @@ pub struct Diagnoser {
     pub health: Health,
     pub max_staleness: Duration,
     pub uses_kafka: bool,
+    pub is_follower: bool,
     pub catalog: Catalog,
 }
 
@@ -53,6 +56,13 @@ impl Diagnoser {
             now: Instant::now(),
         };
         let suspect = symptoms.suspect()?;
+        if self.is_follower {
+            let trouble = self.health.trouble("follower");
+            return Some(Behind {
+                stage: Stage::Upstream,
+                why: trouble.unwrap_or_else(|| "it is behind itself, or its carts are still being loaded".to_owned()),
+            });
+        }
         if let Some(error) = self.catalog.trouble().filter(|_| suspect.stage == Stage::Workers) {
             return Some(Behind {
                 stage: Stage::Registry,

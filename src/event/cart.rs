@@ -11,11 +11,13 @@ use crate::time::Time;
 /// sums: the cache derives those from the document.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cart {
+    /// Its time field, as a time.
     #[serde(with = "time_in_parts")]
     pub updated_at: Time,
     /// A JSON object on one line.
     #[serde(deserialize_with = "shared_text")]
     pub json: Arc<str>,
+    /// A number is given as its digits.
     #[serde(deserialize_with = "shared_text")]
     pub id: Arc<str>,
 }

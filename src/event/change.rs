@@ -26,3 +26,14 @@ pub struct Changes {
     pub newest_event: Time,
     pub carts: Vec<Change>,
 }
+
+impl Changes {
+    /// About the memory that they take.
+    pub fn bytes(&self) -> usize {
+        let bytes = |change: &Change| match change {
+            Change::Upsert(cart) => size_of::<Change>() + cart.id.len() + cart.json.len(),
+            Change::Remove(id, _) => size_of::<Change>() + id.len(),
+        };
+        self.carts.iter().map(bytes).sum()
+    }
+}

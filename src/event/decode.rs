@@ -47,7 +47,7 @@ impl Decoder {
         })?;
         Ok(Self {
             keep: Arc::new(Keep::of(rules.kept())),
-            index_fields: rules.index_fields().into_iter().cloned().collect(),
+            index_fields: rules.index_fields(),
             rules,
             zone,
             transform: transform.map(Arc::new),
@@ -70,10 +70,6 @@ impl Decoder {
     /// Those that [`Event::keys`](super::Event::keys) is for.
     pub fn index_fields(&self) -> &[Field] {
         &self.index_fields
-    }
-
-    pub fn zone(&self) -> Option<&TimeZone> {
-        self.zone.as_ref()
     }
 
     pub fn rules(&self) -> &Rules {

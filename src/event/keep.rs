@@ -1,18 +1,20 @@
 //! The projection of a state onto the kept fields.
 
+use serde::{Deserialize, Serialize};
+
 use super::field::Field;
 use super::json::{List, Object, Raw};
 use super::refusal::Refusal;
 
 /// Which part of a value is kept.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Keep {
     All,
     Only(Vec<Branch>),
 }
 
 /// What is kept of one member.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Branch {
     name: String,
     /// A field that leads through this branch, for messages.

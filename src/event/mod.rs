@@ -3,21 +3,19 @@
 //! A [`Record`] is decoded under the [`Rules`] into a [`Reading`], whose [`Event`]s are merged into their carts'
 //! [`Entry`]s.
 
+#![cfg_attr(
+    not(feature = "decoder"),
+    allow(dead_code, reason = "the decoder uses more of what they share")
+)]
+
 mod cart;
 mod change;
-mod codec;
 mod decimal;
-mod decode;
 mod derive;
-mod envelope;
-mod erasure;
-mod export;
 mod field;
-mod filter;
 mod format_1;
 mod json;
 mod keep;
-mod key;
 mod limits;
 mod merge;
 mod null;
@@ -29,15 +27,35 @@ mod reading;
 mod record;
 mod recorded;
 mod refusal;
-mod road;
-mod row;
 mod rules;
 mod scalar;
-mod scaled;
-mod split;
 mod state;
 mod stored;
 mod times;
+
+#[cfg(feature = "decoder")]
+mod codec;
+#[cfg(feature = "decoder")]
+mod decode;
+#[cfg(feature = "decoder")]
+mod envelope;
+#[cfg(feature = "decoder")]
+mod erasure;
+#[cfg(feature = "decoder")]
+mod export;
+#[cfg(feature = "decoder")]
+mod filter;
+#[cfg(feature = "decoder")]
+mod key;
+#[cfg(feature = "decoder")]
+mod road;
+#[cfg(feature = "decoder")]
+mod row;
+#[cfg(feature = "decoder")]
+mod scaled;
+#[cfg(feature = "decoder")]
+mod split;
+#[cfg(feature = "decoder")]
 mod transform;
 
 #[cfg(test)]
@@ -45,11 +63,8 @@ mod tests;
 
 pub use cart::Cart;
 pub use change::{Change, Changes, Removal};
-pub use codec::{Found, ProtoFile, Schema, SchemaId, Schemas, schema_ids};
 pub use decimal::Decimal;
-pub use decode::{Decoder, WrongRule};
-pub use derive::{Derived, Membership, keys_of};
-pub use erasure::{Digest, Erasure, Erasures, Remains};
+pub use derive::{Derived, Membership, NOT_PLAIN, keys_of, values_of};
 pub use field::{Field, IndexFields};
 pub use json::{Raw, quote};
 pub use keep::Keep;
@@ -62,8 +77,15 @@ pub use path::PathEnd;
 pub use reading::Reading;
 pub use record::{Batch, Header, Mark, Place, Record, Source};
 pub use refusal::Refusal;
-pub use road::Road;
 pub use rules::{Format, Rules};
-pub use split::split;
 pub use state::{Content, Event, Fact, State, Version};
 pub use times::{guess_time, time_in_text};
+
+#[cfg(feature = "decoder")]
+pub use self::{
+    codec::{Found, ProtoFile, Schema, SchemaId, Schemas, schema_ids},
+    decode::{Decoder, WrongRule},
+    erasure::{Digest, Erasure, Erasures, Remains},
+    road::Road,
+    split::split,
+};

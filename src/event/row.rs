@@ -191,13 +191,14 @@ impl<'a> Row<'a> {
     }
 
     fn keys(&self) -> Vec<Option<String>> {
-        let key = |field| derive::plain_value(&self.object, field).map(Cow::into_owned);
-        self.decoder.index_fields().iter().map(key).collect()
+        derive::values_in(&self.object, self.decoder.index_fields())
     }
 
     fn absent_keys(&self, keys: &[Option<String>]) -> Vec<usize> {
         let fields = self.decoder.index_fields().iter().zip(keys).enumerate();
-        let absent = fields.filter(|(_, (field, key))| key.is_none() && self.object.lacks(field));
+        let absent = fields.filter(|(_, (field, key))| {
+            key.as_deref().is_none_or(|key| key == derive::NOT_PLAIN) && self.object.lacks(field)
+        });
         absent.map(|(place, _)| place).collect()
     }
 

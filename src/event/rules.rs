@@ -61,16 +61,16 @@ impl Default for Rules {
 
 impl Rules {
     /// The fields of all the indexes, each once.
-    pub fn index_fields(&self) -> Vec<&Field> {
+    pub fn index_fields(&self) -> Vec<Field> {
         let fields: BTreeSet<&Field> = self.indexes.values().flat_map(|index| &index.0).collect();
-        fields.into_iter().collect()
+        fields.into_iter().cloned().collect()
     }
 
     /// The fields that are stored, or `None` for all.
     pub(super) fn kept(&self) -> Option<impl Iterator<Item = &Field>> {
         let always = [&self.id, &self.version, &self.updated_at]
             .into_iter()
-            .chain(self.index_fields());
+            .chain(self.indexes.values().flat_map(|index| &index.0));
         Some(always.chain(&self.sum).chain(self.keep.as_ref()?))
     }
 

@@ -100,7 +100,7 @@ impl Fact {
 pub struct Event {
     pub id: String,
     pub fact: Fact,
-    /// The state's value in each field of the pod's indexes, filtered or not, unless that lies in an array.
+    /// The state's value in each field of the pod's indexes, filtered or not, or [`NOT_PLAIN`](super::NOT_PLAIN).
     /// Deletes and null values have none.
     pub keys: Option<Vec<Option<String>>>,
     /// The places in `keys` whose field is not there at all, even as null.

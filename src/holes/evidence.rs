@@ -58,6 +58,11 @@ impl Evidence {
         self.has_served
     }
 
+    /// The store may have lost the rows of carts that were updated up to this time.
+    pub fn forgotten_until(&self) -> Time {
+        self.losses.get(&Loss::Forgotten).map_or(Time::MIN, |reach| reach.until)
+    }
+
     pub(super) fn was_complete(&self) -> bool {
         self.was_complete
     }

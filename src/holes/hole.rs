@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::loss::Loss;
 use super::settings::Share;
 use crate::time::Time;
 
 /// Why there is a hole.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause {
     /// Too many of the Kafka records from `since` on.
     ManyRefused {
@@ -68,7 +70,7 @@ impl Cause {
 
 /// A read admits the carts updated at its *cutoff* or later. It meets the hole if that is after
 /// `after`, and no later than `until`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hole {
     pub cause: Cause,
     /// [`Time::MIN`], unless a longer span has enough good records to make up for the refused ones.
@@ -97,7 +99,7 @@ impl Hole {
 }
 
 /// All of one state's holes, those that last longest first. Usually there is none, and then a clone costs nothing.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Holes {
     list: Option<Arc<[Hole]>>,
     keeps_unready: bool,

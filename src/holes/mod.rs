@@ -3,6 +3,11 @@
 //! Whoever learns something adds [`Evidence`] to the feed, in the transaction that makes it true. Each
 //! pod merges what it follows, and a [`Judge`] finds the [`Holes`] in that.
 
+#![cfg_attr(
+    not(feature = "decoder"),
+    allow(dead_code, reason = "only a tally makes some of the evidence")
+)]
+
 mod buckets;
 mod evidence;
 mod hole;
@@ -11,6 +16,7 @@ mod loss;
 mod settings;
 mod streak;
 mod survey;
+#[cfg(feature = "decoder")]
 mod tally;
 mod words;
 
@@ -23,5 +29,6 @@ pub use judge::Judge;
 pub use loss::Loss;
 pub use settings::{Settings, Share};
 pub use survey::Survey;
+#[cfg(feature = "decoder")]
 pub use tally::Tally;
 pub use words::HoleReport;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use actix_web::http::header::HeaderName;
 use prometheus::IntCounter;
+use tokio::time::{timeout, timeout_at};
 
 use super::problem::Problem;
 use crate::actors::messages::ClientWaiting;
@@ -88,7 +89,8 @@ impl Gate {
     pub(super) async fn wait(&self, demand: Demand) {
         if demand.max_staleness.is_some() && !self.is_met(demand) {
             // Boxed, or every request would carry the space that waiting takes.
-            Box::pin(self.hurry_until_met(demand)).await;
+            let deadline = demand.arrived + MAX_WAIT;
+            _ = Box::pin(timeout_at(deadline.into(), self.hurry_until(|| self.is_met(demand)))).await;
         }
     }
 
@@ -98,10 +100,11 @@ impl Gate {
             .is_some_and(|freshness| self.meets(&freshness, demand))
     }
 
-    async fn hurry_until_met(&self, demand: Demand) {
+    /// Wrap it in a timeout.
+    pub(super) async fn hurry_until(&self, is_done: impl Fn() -> bool) {
         let mut refreshes = self.cache.refreshes();
         let mut reminders = tokio::time::interval(REMIND_EVERY);
-        while !self.is_met(demand) && demand.arrived.elapsed() < MAX_WAIT {
+        while !is_done() {
             tokio::select! {
                 _ = reminders.tick() => self.hurry(),
                 Ok(()) = refreshes.changed() => {}
@@ -109,7 +112,19 @@ impl Gate {
         }
     }
 
-    fn hurry(&self) {
+    /// Waits a while for a state that was read from the store after the request arrived. Returns whether there is one.
+    pub(super) async fn wait_for_later_state(&self, arrived: Instant) -> bool {
+        let age = || self.cache.standing().map(|standing| standing.read.age_at(arrived));
+        // One that is further behind is cut off.
+        if age().is_none_or(|age| age > MAX_WAIT) {
+            return false;
+        }
+        timeout(MAX_WAIT, self.hurry_until(|| age() == Some(Duration::ZERO)))
+            .await
+            .is_ok()
+    }
+
+    pub(super) fn hurry(&self) {
         for actor in &self.can_hurry {
             actor.tell(ClientWaiting);
         }

@@ -3,6 +3,7 @@
 mod access;
 mod endpoint;
 mod events;
+mod follow;
 mod gate;
 mod listener;
 mod negotiate;
@@ -18,6 +19,7 @@ mod status;
 mod watch;
 
 pub use events::Intake;
+pub use follow::Follows;
 pub use gate::Gate;
 pub use listener::listen;
 pub use probes::Probes;

@@ -10,6 +10,8 @@ use crate::query::{Parameter, Query, WrongParameter, parameters};
 
 pub(super) struct Params {
     pub demand: Demand,
+    /// The value of the route's opaque parameter.
+    pub opaque: Option<String>,
     query: Option<Query>,
 }
 
@@ -26,13 +28,24 @@ impl Params {
         }
         let mut max_staleness = None;
         let mut incomplete = None;
+        let mut opaque = None;
         let mut others = Vec::new();
+        let is_key = |name: &str| {
+            route
+                .grammar
+                .iter()
+                .flat_map(|grammar| &grammar.keys)
+                .any(|key| key == name)
+        };
         for parameter in parameters(text) {
             match &*parameter.name {
                 "max_staleness" if route.takes_max_staleness() => {
                     parameter.set(&mut max_staleness, parameter.span()?)?;
                 }
                 "incomplete" if route.grammar.is_some() => parameter.set(&mut incomplete, check_allow(&parameter)?)?,
+                name if route.opaque_parameter() == Some(name) && !is_key(name) => {
+                    parameter.set(&mut opaque, parameter.value.to_string())?;
+                }
                 _ => others.push(parameter),
             }
         }
@@ -55,7 +68,7 @@ impl Params {
             max_staleness,
             allows_incomplete: incomplete.is_some(),
         };
-        Ok(Self { demand, query })
+        Ok(Self { demand, opaque, query })
     }
 
     /// Only for the routes that read carts.

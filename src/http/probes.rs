@@ -27,7 +27,7 @@ pub struct Probes {
     pub cache: Cache,
     pub answers: Arc<Answers>,
     pub sending: Sending,
-    pub database: Database,
+    pub database: Option<Database>,
     pub started: Instant,
 }
 
@@ -92,12 +92,14 @@ impl Probes {
             .last_event
             .set(summary.newest_event.unwrap_or_default().seconds());
         gauges.cache_entries.set(summary.carts as i64);
-        gauges.cache_bytes.set(summary.bytes as i64);
+        gauges.cache_bytes.set((summary.bytes + summary.journal_bytes) as i64);
         gauges.unusable.set(summary.with_unusable_value as i64);
         gauges.answer_cache_bytes.set(self.answers.bytes() as i64);
         gauges.held_bytes.set(self.sending.bytes() as i64);
 
-        let pool = self.database.pool_status();
+        let Some(pool) = self.database.as_ref().map(Database::pool_status) else {
+            return;
+        };
         let busy = pool.size.saturating_sub(pool.available);
         for (state, count) in [("busy", busy), ("idle", pool.available), ("awaited", pool.waiting)] {
             gauges.pool_connections.with_label_values(&[state]).set(count as i64);

@@ -1,9 +1,12 @@
 //! The routes that the settings give. The server, `/openapi.json` and `check` all read this list.
 
+use std::sync::Arc;
+
 use actix_web::http::{Method, StatusCode};
 
 use crate::config::{Config, Role};
 use crate::query::{Grammar, Verb};
+use crate::upstream::{CLOCK_PATH, FOLLOW_PATH};
 
 /// Which handler a route has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +19,9 @@ pub enum Kind {
     OpenApi,
     Status,
     Page,
+    /// These two are for followers and mirrors.
+    Follow,
+    Clock,
 }
 
 const FOR_EACH_INDEX: [(Verb, &str); 3] = [(Verb::Get, "get"), (Verb::Count, "count"), (Verb::Watch, "watch")];
@@ -38,7 +44,7 @@ pub struct Route {
 }
 
 pub fn routes(config: &Config) -> Vec<Route> {
-    let rules = config.rules();
+    let rules = Arc::new(config.rules().clone());
     let read = |verb, path, index, keys| Route {
         kind: Kind::Read(verb),
         path,
@@ -47,7 +53,7 @@ pub fn routes(config: &Config) -> Vec<Route> {
             index,
             keys,
             window: config.cache.window,
-            decoder: config.decoder.clone(),
+            rules: rules.clone(),
         }),
     };
     let mut routes = Vec::new();
@@ -62,12 +68,22 @@ pub fn routes(config: &Config) -> Vec<Route> {
         0,
         vec![rules.id.parameter()],
     ));
-    routes.extend(FIXED.map(|(kind, path)| Route {
+    let is_there = |(kind, _): &(Kind, &str)| *kind != Kind::Events || config.upstream.is_none();
+    routes.extend(FIXED.into_iter().filter(is_there).map(fixed));
+    routes
+}
+
+/// Those that the documented list leaves out.
+pub(super) fn internal_routes() -> [Route; 2] {
+    [(Kind::Follow, FOLLOW_PATH), (Kind::Clock, CLOCK_PATH)].map(fixed)
+}
+
+pub(super) fn fixed((kind, path): (Kind, &str)) -> Route {
+    Route {
         kind,
         path: path.to_owned(),
         grammar: None,
-    }));
-    routes
+    }
 }
 
 impl Route {
@@ -88,9 +104,18 @@ impl Route {
     /// `None` for the routes that show no cart and no key.
     pub fn role(&self) -> Option<Role> {
         match self.kind {
-            Kind::Read(_) | Kind::Status | Kind::OpenApi => Some(Role::Read),
+            Kind::Read(_) | Kind::Follow | Kind::Clock | Kind::Status | Kind::OpenApi => Some(Role::Read),
             Kind::Events => Some(Role::Write),
             Kind::Healthz | Kind::Readyz | Kind::Metrics | Kind::Page => None,
+        }
+    }
+
+    /// The name of its parameter whose value only a pod writes, if it has one.
+    pub fn opaque_parameter(&self) -> Option<&'static str> {
+        match self.kind {
+            Kind::Read(Verb::Watch) => Some("resume"),
+            Kind::Follow | Kind::Clock => Some("request"),
+            _ => None,
         }
     }
 

@@ -12,11 +12,12 @@ use prometheus::HistogramVec;
 
 use super::endpoint::Endpoint;
 use super::events::Intake;
+use super::follow::Follows;
 use super::openapi;
 use super::probes::Probes;
 use super::problem::Problem;
 use super::reads::Reads;
-use super::routes::{Kind, Route, routes};
+use super::routes::{Kind, Route, fixed, internal_routes, routes};
 use super::status::{self, Reporter};
 use super::watch::Watches;
 use crate::config::Config;
@@ -40,7 +41,11 @@ pub struct Api {
     pub durations: HistogramVec,
     pub reads: Reads,
     pub watches: Watches,
-    pub intake: Intake,
+    pub follows: Follows,
+    /// A follower has none.
+    pub intake: Option<Intake>,
+    /// False in a follower that no upstream has told its routes yet.
+    pub knows_routes: bool,
     pub probes: Probes,
     pub reporter: Reporter,
 }
@@ -50,13 +55,21 @@ impl Api {
         let app = move || {
             actix::spawn(hand_in_freed_memory());
             let mut app = App::new();
-            for route in routes(&self.config) {
+            let is_known = |route: &Route| self.knows_routes || route.grammar.is_none();
+            let mut routes = routes(&self.config);
+            routes.retain(is_known);
+            routes.extend(internal_routes());
+            routes.extend(self.intake.is_none().then(|| fixed((Kind::Events, "/events"))));
+            for route in routes {
                 app = app.service(self.resource(&route));
             }
-            let unknown = Problem::new(
-                StatusCode::NOT_FOUND,
-                "there is no such route; /openapi.json lists them",
-            );
+            let unknown = match self.knows_routes {
+                true => Problem::new(
+                    StatusCode::NOT_FOUND,
+                    "there is no such route; /openapi.json lists them",
+                ),
+                false => Problem::unavailable("the follower has not reached its upstream yet; /readyz says more"),
+            };
             app.default_service(self.endpoint(None).refuse(unknown))
         };
         let server = HttpServer::new(app)
@@ -82,7 +95,19 @@ impl Api {
             Kind::Read(Verb::Count) => endpoint.handle(route, self.reads.clone(), Reads::count),
             Kind::Read(Verb::GetById) => endpoint.handle(route, self.reads.clone(), Reads::by_id),
             Kind::Read(Verb::Watch) => endpoint.handle(route, self.watches.clone(), Watches::open),
-            Kind::Events => endpoint.handle(route, self.intake.clone(), Intake::post),
+            Kind::Events => match self.intake.clone() {
+                Some(intake) => endpoint.handle(route, intake, Intake::post),
+                None => {
+                    let problem = Problem::new(
+                        StatusCode::METHOD_NOT_ALLOWED,
+                        "this is a follower: post events to a pod",
+                    );
+                    return web::resource(&route.path)
+                        .default_service(self.endpoint(None).refuse(problem.with(header::ALLOW, "")));
+                }
+            },
+            Kind::Follow => endpoint.handle(route, self.follows.clone(), Follows::open),
+            Kind::Clock => endpoint.handle(route, self.follows.clone(), Follows::clock),
             Kind::Healthz => endpoint.handle(route, self.probes.clone(), Probes::healthz),
             Kind::Readyz => endpoint.handle(route, self.probes.clone(), Probes::readyz),
             Kind::Metrics => endpoint.handle(route, self.probes.clone(), Probes::metrics),
@@ -92,8 +117,8 @@ impl Api {
         };
         let method = route.method();
         let mut methods = guard::Any(guard::Method(method.clone()));
-        // A watch never ends, so it has no HEAD.
-        if method == Method::GET && route.kind != Kind::Read(Verb::Watch) {
+        // A stream never ends, so it has no HEAD.
+        if method == Method::GET && !matches!(route.kind, Kind::Read(Verb::Watch) | Kind::Follow) {
             methods = methods.or(guard::Head());
         }
         let wrong_method = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} takes {method}", route.path));

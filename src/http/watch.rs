@@ -12,9 +12,8 @@ use super::negotiate;
 use super::problem::Problem;
 use super::sending::{Permit, Sending, paced};
 use crate::actors::messages::OpenWatch;
-use crate::cache::{Freshness, Piece, StreamEncoder, Watch};
+use crate::cache::{Cursor, Freshness, Piece, StreamEncoder, Watch};
 use crate::runtime::Mailbox;
-use crate::time::Time;
 use crate::wire::End;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
@@ -30,9 +29,15 @@ pub struct Watches {
 
 impl Watches {
     pub(super) async fn open(&self, request: Request) -> Result<HttpResponse, Problem> {
-        let Request { http, params, .. } = request;
+        let Request { http, mut params, .. } = request;
+        let resume = params.opaque.take();
         let (query, demand) = params.into_query();
         self.gate.prepare(&query, demand).await?;
+        let mut cursor = resume.and_then(|text| Cursor::from_text(&text, query.fingerprint));
+        // The client may have seen versions after its cursor, and none may go back.
+        if cursor.is_some() && !self.gate.wait_for_later_state(demand.arrived).await {
+            cursor = None;
+        }
         let index = query.subject.index;
         let within = query.filter.within;
         let reads_carts = query.reads_carts();
@@ -41,7 +46,7 @@ impl Watches {
         if is_large {
             tickets = Some(self.sending.admit_opening().await?);
         }
-        let opening = self.cache_writer.ask(OpenWatch(query));
+        let opening = self.cache_writer.ask(OpenWatch(query, cursor));
         let Ok(Ok(view)) = timeout(MAX_WAIT, opening).await else {
             return Err(Problem::unavailable("the cache did not open the watch in time"));
         };
@@ -50,9 +55,18 @@ impl Watches {
         let holes = view.holes.met_by(Some(index), cutoff);
         let pass = self.gate.admit(view.freshness, holes, cutoff, demand)?;
 
+        let mut watch = view.content;
+        let Some(opened_at) = watch.opened_at.take() else {
+            return Err(self.gate.refusal(None, demand));
+        };
+        let is_resuming = watch.is_resuming();
+        let prepare = move || {
+            watch.prepare();
+            watch
+        };
         let events = Events {
             gate: self.gate.clone(),
-            watch: view.content,
+            watch: self.sending.offload.run_if(is_resuming, prepare).await?,
             index,
             within,
             reads_carts,
@@ -61,8 +75,8 @@ impl Watches {
                 Some(bound) => bound.max(TIGHTEST_BOUND),
                 None => self.gate.max_staleness,
             },
-            sent_as_of: pass.freshness.as_of,
-            round_as_of: pass.freshness.as_of,
+            sent: opened_at.clone(),
+            after_round: opened_at,
             progress_due: Instant::now(),
         };
         let encoding = negotiate::stream_encoding(&http);
@@ -132,8 +146,8 @@ struct Events {
     allows_incomplete: bool,
     max_staleness: Duration,
     /// What the client has by now, and what it will have once the round is over.
-    sent_as_of: Time,
-    round_as_of: Time,
+    sent: Cursor,
+    after_round: Cursor,
     progress_due: Instant,
 }
 
@@ -181,13 +195,13 @@ impl Events {
         }
     }
 
-    /// The freshness is read first, so every change that it covers is in this round or an earlier one.
+    /// The cursor is read first, so every change that it covers is in this round or an earlier one.
     fn begin_round(&mut self) -> Result<(), End> {
-        let as_of = self.freshness()?.as_of;
+        let cursor = self.gate.cache.cursor().ok_or(End::Stale)?;
         self.watch.begin_round()?;
-        self.sent_as_of = std::mem::replace(&mut self.round_as_of, as_of);
+        self.sent = std::mem::replace(&mut self.after_round, cursor);
         if self.watch.is_round_over()? {
-            self.sent_as_of = as_of;
+            self.sent.clone_from(&self.after_round);
         }
         Ok(())
     }
@@ -198,6 +212,6 @@ impl Events {
             return Err(End::Stale);
         }
         self.progress_due = Instant::now() + PROGRESS_EVERY;
-        Ok(self.watch.progress(self.sent_as_of))
+        Ok(self.watch.progress(&self.sent))
     }
 }

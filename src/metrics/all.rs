@@ -8,7 +8,8 @@ use crate::event::Outcome;
 use crate::holes::Cause;
 use crate::runtime::Counters;
 
-/// The values of the label `actor`.
+/// The values of the label `actor` in a follower, and in a pod.
+pub const FOLLOWER_ACTORS: [&str; 3] = ["follower", "timekeeper", "cache_writer"];
 pub const ACTORS: [&str; 10] = [
     "partitions",
     "reader",
@@ -33,6 +34,7 @@ pub struct Metrics {
     pub writer: Writer,
     pub refresher: Refresher,
     pub watchers: IntGauge,
+    pub followers: IntGauge,
     pub monitor: Monitor,
     pub collector: Collector,
     pub http_duration: HistogramVec,
@@ -90,6 +92,10 @@ impl Default for Metrics {
             },
             refresher: refresher(&declare, &durations),
             watchers: declare.gauge("watchers", "Open /watch streams."),
+            followers: declare.gauge(
+                "followers",
+                "Followers and mirrors that follow this pod or follower directly.",
+            ),
             monitor: monitor(&declare),
             collector: Collector {
                 rows: declare.counters(
@@ -119,7 +125,7 @@ impl Default for Metrics {
 }
 
 fn supervisor(declare: &Declare) -> Counters {
-    let by_actor = |name, help| declare.counters(name, help, "actor", &ACTORS);
+    let by_actor = |name, help| declare.counters(name, help, "actor", &[&ACTORS[..], &FOLLOWER_ACTORS].concat());
     Counters {
         errors: by_actor("actor_errors_total", "Turns that failed and will be tried again."),
         restarts: by_actor("actor_restarts_total", "Actors that panicked and were started afresh."),

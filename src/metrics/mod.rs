@@ -4,5 +4,5 @@ mod all;
 mod declare;
 mod parts;
 
-pub use all::{ACTORS, Metrics};
+pub use all::{ACTORS, FOLLOWER_ACTORS, Metrics};
 pub use parts::{Collector, Events, Monitor, Posts, Reader, Reads, Refresher, Scraped, Worker, Writer};

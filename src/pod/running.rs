@@ -15,7 +15,7 @@ use crate::postgres::{self, Database, Mode};
 use crate::runtime::{Child, Mailbox, Signal, Signals};
 
 /// How long a pod goes on serving after `/readyz` fails, for load balancers to notice.
-const DRAIN: Duration = Duration::from_secs(3);
+pub(super) const DRAIN: Duration = Duration::from_secs(3);
 /// The bounds on the other steps, which keep the whole within 10 s. The first runs beside the drain.
 const LEAVE_GROUP: Duration = Duration::from_secs(3);
 const FINISH_REQUESTS: Duration = Duration::from_secs(4);
@@ -41,10 +41,7 @@ impl Pod {
             signal = signals.next() => signal,
             Some(error) = self.fatal_errors.recv() => return Err(error),
         };
-        let drain = match signal {
-            Signal::Terminate if self.readiness.is_ready() => DRAIN,
-            Signal::Terminate | Signal::Interrupt => Duration::ZERO,
-        };
+        let drain = drain_after(signal, &self.readiness);
         self.stop(drain).await;
         Ok(())
     }
@@ -54,18 +51,26 @@ impl Pod {
         tracing::info!("stopping");
         self.readiness.start_draining();
         let leave_group = timeout(LEAVE_GROUP, OptionFuture::from(self.partitions.map(Child::stop)));
-        let finish_requests = async {
-            sleep(drain).await;
-            self.cache_writer.tell(ShuttingDown);
-            timeout(FINISH_REQUESTS, self.server.stop(true)).await
-        };
-        _ = tokio::join!(leave_group, finish_requests);
+        _ = tokio::join!(leave_group, finish_requests(&self.server, &self.cache_writer, drain));
 
         let (workers, holders): (Vec<Child>, Vec<Holder>) = self.workers.into_iter().unzip();
         _ = timeout(FINISH_WRITES, join_all(workers.into_iter().map(Child::stop))).await;
         drop(self.others);
         _ = timeout(RELEASE_LEASES, release_leases(&self.database, &holders)).await;
     }
+}
+
+pub(super) fn drain_after(signal: Signal, readiness: &Readiness) -> Duration {
+    match signal {
+        Signal::Terminate if readiness.is_ready() => DRAIN,
+        Signal::Terminate | Signal::Interrupt => Duration::ZERO,
+    }
+}
+
+pub(super) async fn finish_requests(server: &ServerHandle, cache_writer: &Mailbox<ShuttingDown>, drain: Duration) {
+    sleep(drain).await;
+    cache_writer.tell(ShuttingDown);
+    _ = timeout(FINISH_REQUESTS, server.stop(true)).await;
 }
 
 async fn release_leases(database: &Database, holders: &[Holder]) -> postgres::Result<()> {

@@ -10,6 +10,7 @@ use super::error::Result;
 use super::evidence;
 use super::tx::{Epoch, Tx};
 use crate::blob::Blob;
+use crate::cache::{Position, Stamp};
 use crate::event::{Change, Changes};
 use crate::holes::Evidence;
 use crate::time::Time;
@@ -46,16 +47,34 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// The snapshot's text is `xmin:xmax:running,running`.
+    pub fn position(&self) -> Position {
+        let numbers = self
+            .snapshot
+            .split([':', ','])
+            .skip(1)
+            .filter_map(|number| number.parse::<u64>().ok());
+        let mut stamps = numbers.map(|number| Stamp(number as u32));
+        Position {
+            epoch: self.epoch.0,
+            next: stamps.next().unwrap_or_default(),
+            running: stamps.collect(),
+        }
+    }
+
     /// Whether the database's history is unbroken from one to the other.
     pub fn continues(&self, earlier: &Self) -> bool {
         self.epoch == earlier.epoch
     }
 }
 
+/// A write, and the blob of its [`Changes`].
+pub type FeedRow = (Stamp, Vec<u8>);
+
 /// The changes from one cursor to the next.
 pub enum Rows {
-    /// Blobs of [`Changes`], oldest first.
-    Here(Vec<Vec<u8>>),
+    /// Oldest first.
+    Here(Vec<FeedRow>),
     /// [`Pages`] has them.
     TooMany,
     /// Only a full load can catch up.
@@ -95,9 +114,9 @@ pub async fn follow(tx: &Tx, topic: Option<&str>, from: Option<&Cursor>) -> Resu
         now,
         as_of: row.get("as_of"),
         work_waits: row.get("work_waits"),
-        rows: match row.get("changes") {
+        rows: match row.get::<_, Option<Vec<Vec<u8>>>>("changes") {
             _ if !none_trimmed => Rows::Gone,
-            Some(blobs) => Rows::Here(blobs),
+            Some(blobs) => Rows::Here(row.get::<_, Vec<Stamp>>("stamps").into_iter().zip(blobs).collect()),
             None => Rows::TooMany,
         },
     })
@@ -118,8 +137,8 @@ impl Pages {
         Ok(Self(rows.iter().map(|row| (row.get(0), row.get(1))).collect()))
     }
 
-    /// Blobs of [`Changes`], oldest first.
-    pub async fn next(&mut self, tx: &mut Tx) -> Result<Option<Vec<Vec<u8>>>> {
+    /// Oldest first.
+    pub async fn next(&mut self, tx: &mut Tx) -> Result<Option<Vec<FeedRow>>> {
         let mut xids = Vec::new();
         let mut bytes = 0;
         while bytes < PAGE_BYTES
@@ -132,9 +151,11 @@ impl Pages {
         if xids.is_empty() {
             return Ok(None);
         }
-        let sql = "SELECT changes FROM feed WHERE xid = ANY (string_to_array($1, ',')::xid8[]) ORDER BY seq";
+        let sql = "SELECT xid::xid AS stamp, changes FROM feed WHERE xid = ANY (string_to_array($1, ',')::xid8[]) ORDER BY seq";
         let rows = tx.query(sql, &[&xids.join(",").as_str()]).await?;
-        Ok(Some(rows.iter().map(|row| row.get(0)).collect()))
+        Ok(Some(
+            rows.iter().map(|row| (row.get("stamp"), row.get("changes"))).collect(),
+        ))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use bytes::BytesMut;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
 
+use crate::cache::Stamp;
 use crate::time::Time;
 
 pub(super) trait Param: ToSql + Sync {
@@ -74,4 +75,12 @@ impl FromSql<'_> for Time {
     }
 
     accepts!(TIMESTAMPTZ);
+}
+
+impl FromSql<'_> for Stamp {
+    fn from_sql(_: &Type, raw: &[u8]) -> Result<Self, Failure> {
+        Ok(Self(u32::from_be_bytes(raw.try_into()?)))
+    }
+
+    accepts!(XID);
 }

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::condition::{Condition, Operator};
 use super::parameters::{Parameter, WrongParameter};
 use super::subject::{Keys, Subject};
 use super::{Fields, Filter, Page, Query};
-use crate::event::{Decoder, Field, IndexFields, Keep, MAX_DEPTH, Number, time_in_text};
+use crate::event::{Field, IndexFields, Keep, MAX_DEPTH, Number, Rules, time_in_text};
 
 const MAX_CONDITIONS: usize = 32;
 /// For all of a query's `in` and `ne` together, and for the groups that it names.
@@ -58,7 +61,7 @@ pub struct Grammar {
     pub keys: Vec<String>,
     /// The widest `within`.
     pub window: Duration,
-    pub decoder: Arc<Decoder>,
+    pub rules: Arc<Rules>,
 }
 
 /// The parameters so far.
@@ -91,13 +94,26 @@ impl Grammar {
         }
         let key_bytes: usize = keys.listed().iter().map(|key| key.len() + BYTES_FOR_A_NAME).sum();
         let index = self.index;
-        Ok(Query {
+        let mut query = Query {
+            fingerprint: 0,
             subject: Subject { index, keys },
             filter,
             fields: given.fields,
             page: given.page,
             bytes: given.bytes + key_bytes,
-        })
+        };
+        if self.verb == Verb::Watch {
+            query.fingerprint = self.fingerprint(&query);
+        }
+        Ok(query)
+    }
+
+    /// All that decides what a watcher holds, in terms that do not depend on the pod's other indexes.
+    fn fingerprint(&self, query: &Query) -> u64 {
+        let index = self.rules.indexes.values().nth(self.index);
+        let fields = query.fields.as_ref().map(|fields| &fields.listed);
+        let meaning = (index, &query.subject.keys, &query.filter, fields, self.window);
+        xxh3_64(format!("{meaning:?}").as_bytes())
     }
 
     /// A key comes first, so one whose field is named like an option still works.
@@ -137,7 +153,8 @@ impl Grammar {
 
     fn unknown(&self) -> String {
         let keys = self.keys.join(", ");
-        let options = self.verb.options().join(", ");
+        let resume = (self.verb == Verb::Watch).then_some(&"resume");
+        let options = Vec::from_iter(self.verb.options().iter().chain(resume).copied()).join(", ");
         let conditions = match self.verb.takes_conditions() {
             true => ", and a field's path with .eq, .ne, .gt, .ge, .lt, .le or .in",
             false => "",
@@ -172,7 +189,7 @@ impl Grammar {
             return Err(parameter.wrong(format!("is past the limit of {MAX_FIELDS} fields")));
         }
         Ok(Fields {
-            keep: Keep::of(Some(listed.iter().chain([&self.decoder.rules().id]))),
+            keep: Keep::of(Some(listed.iter().chain([&self.rules.id]))),
             listed: listed.into_iter().collect(),
         })
     }
@@ -254,10 +271,11 @@ impl Grammar {
         if given.len() > 1 && !operator.takes_several() {
             return Err(given[1].wrong("is given twice"));
         }
-        let rules = self.decoder.rules();
+        let rules = &self.rules;
         if field == rules.updated_at {
+            let zone = rules.timezone.as_deref().and_then(|name| TimeZone::get(name).ok());
             let time = |parameter: &Parameter| {
-                time_in_text(&parameter.value, &field, self.decoder.zone()).ok_or_else(|| {
+                time_in_text(&parameter.value, &field, zone.as_ref()).ok_or_else(|| {
                     parameter.wrong("must be a time, such as 2026-03-01T10:00:00Z; in a URL, write + as %2B")
                 })
             };

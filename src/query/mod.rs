@@ -19,7 +19,7 @@ pub use condition::{Condition, Operator};
 pub use grammar::{Grammar, Verb};
 pub use parameters::{Parameter, WrongParameter, parameters};
 pub use span::{Span, Spans};
-pub use subject::{Keys, Subject};
+pub use subject::{Keys, MAX_FOLLOWED_KEYS, Subject};
 
 use crate::event::{Field, Keep};
 use crate::time::Time;
@@ -32,6 +32,8 @@ pub struct Query {
     /// `None` is whole carts.
     pub fields: Option<Fields>,
     pub page: Page,
+    /// Only for a watch: it ties a cursor to the query.
+    pub fingerprint: u64,
     /// An allowance for the memory that it takes.
     pub bytes: usize,
 }

@@ -41,7 +41,16 @@ pub fn parameters(query: &str) -> impl Iterator<Item = Parameter<'_>> {
     })
 }
 
-impl Parameter<'_> {
+impl<'a> Parameter<'a> {
+    /// One that comes from no URL.
+    pub fn new(name: &'a str, value: &'a str) -> Self {
+        Self {
+            name: name.into(),
+            value: value.into(),
+            has_bare_comma: false,
+        }
+    }
+
     pub fn wrong(&self, fault: impl Into<String>) -> WrongParameter {
         WrongParameter::new(&*self.name, fault)
     }

@@ -11,7 +11,11 @@ fn parse(verb: Verb, query: &str) -> Result<Query, WrongParameter> {
         index: 0,
         keys: vec!["w".to_owned(), "items_sku".to_owned()],
         window: seconds(600),
-        decoder: Arc::new(decoder("events = { sum = ['total'], timezone = 'Europe/Moscow' }")),
+        rules: Arc::new(
+            decoder("events = { sum = ['total'], timezone = 'Europe/Moscow' }")
+                .rules()
+                .clone(),
+        ),
     };
     grammar.parse(parameters(query))
 }

@@ -4,7 +4,6 @@
 //! [`Supervisor`] makes an actix actor of it, which others reach through a [`Mailbox`].
 
 mod actor;
-mod back_off;
 mod failures;
 mod health;
 mod job;
@@ -17,9 +16,7 @@ mod signals;
 mod supervisor;
 mod threads;
 mod turnstile;
-pub mod web;
 
-pub use back_off::back_off;
 pub use health::{Health, Vitals};
 pub use job::{Job, Pause, Receive};
 pub use mailbox::{AnyOf, Delivery, Mailbox, Message, NoReply, Reply};

@@ -11,11 +11,11 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::actor::{Ending, Finish, Supervised, Turn};
-use super::back_off::back_off;
 use super::failures::{FailureLog, Streak};
 use super::health::{Health, Vitals};
 use super::job::{Job, Pause, Receive};
 use super::mailbox::{Mailbox, Message};
+use crate::back_off::back_off;
 
 const LONGEST_AFTER_FAILURE: Duration = Duration::from_secs(1);
 const LONGEST_AFTER_PANIC: Duration = Duration::from_secs(5);

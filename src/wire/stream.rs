@@ -10,7 +10,9 @@ use crate::event::Removal;
 pub enum EventKind {
     /// One group's carts, as `/get` gives them.
     Snapshot,
-    /// The snapshots are over.
+    /// In place of snapshots: the changes since the cursor follow.
+    Resumed,
+    /// The snapshots, or those changes, are over.
     Synced,
     /// A cart.
     Upsert,
@@ -30,6 +32,7 @@ impl EventKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Snapshot => "snapshot",
+            Self::Resumed => "resumed",
             Self::Synced => "synced",
             Self::Upsert => "upsert",
             Self::Remove => "remove",
@@ -95,6 +98,8 @@ impl Removed<'_> {
 pub struct Progress {
     /// RFC 3339.
     pub as_of: String,
+    /// For `resume`.
+    pub cursor: String,
 }
 
 impl Progress {

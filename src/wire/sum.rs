@@ -29,6 +29,13 @@ impl Sum {
     }
 }
 
+/// The nearest that a float can be.
+impl From<Sum> for f64 {
+    fn from(sum: Sum) -> Self {
+        sum.to_string().parse().expect("a sum is written as a number")
+    }
+}
+
 impl fmt::Display for Sum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.units.is_negative() {

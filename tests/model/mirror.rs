@@ -13,6 +13,8 @@ pub struct Mirror {
     pub allows_restarts: bool,
     /// Whether the index goes through an array, so that a cart may be in several snapshots.
     pub allows_several_groups: bool,
+    /// Until `synced`, a `remove` may name any cart.
+    is_resuming: bool,
 }
 
 impl Mirror {
@@ -43,11 +45,12 @@ impl Mirror {
                     self.versions.remove(data["cart_id"].as_str().unwrap());
                 }
                 assert!(
-                    self.carts.remove(data["cart_id"].as_str().unwrap()).is_some(),
+                    self.carts.remove(data["cart_id"].as_str().unwrap()).is_some() || self.is_resuming,
                     "{data} was never there"
                 );
             }
-            _ => assert!(["progress", "synced", "end"].contains(&name)),
+            "resumed" | "synced" => self.is_resuming = name == "resumed",
+            _ => assert!(["progress", "end"].contains(&name)),
         }
     }
 }

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use actix::{ArbiterHandle, System};
 use cart_replica::actors::messages::{
-    Apply, Decoded, NeedsLoad, Progress, QueuePost, Replace, SetHoles, StoreChanged, TasksWaiting, Vouch, Write,
+    Apply, Decoded, NeedsLoad, Progress, QueuePost, Replace, StoreChanged, TasksWaiting, Write,
 };
 use cart_replica::actors::{CacheMailboxes, Enqueuer, Refresher, Writer};
-use cart_replica::cache;
-use cart_replica::event::{Batch, Change, Outcome, Record, Rules, Source};
+use cart_replica::cache::{self, Edit};
+use cart_replica::event::{Batch, Outcome, Record, Rules, Source};
 use cart_replica::holes::{Evidence, Loss};
 use cart_replica::metrics::Metrics;
 use cart_replica::postgres::dead_letters::Letter;
@@ -223,8 +223,6 @@ struct CacheSide {
     writer: cache::Writer,
     replaces: Heard<Replace>,
     applies: Heard<Apply>,
-    holes: Heard<SetHoles>,
-    vouches: Heard<Vouch>,
     workers: Heard<TasksWaiting>,
 }
 
@@ -234,8 +232,6 @@ impl CacheSide {
         let writer = cache::Writer::new(rules.clone(), Arc::new(Names::new(&rules, "carts")), seconds(7200));
         let (replace, replaces) = stage.listener();
         let (apply, applies) = stage.listener();
-        let (set_holes, holes) = stage.listener();
-        let (vouch, vouches) = stage.listener();
         let (worker, workers) = stage.listener();
         let actor = stage.supervisor.actor::<Refresher>();
         let refresher = Refresher {
@@ -245,12 +241,7 @@ impl CacheSide {
             topic: None,
             clock: Arc::default(),
             cache: writer.cache().clone(),
-            cache_writer: CacheMailboxes {
-                replace,
-                apply,
-                set_holes,
-                vouch,
-            },
+            cache_writer: CacheMailboxes { replace, apply },
             workers: AnyOf(vec![worker]),
             vitals: actor.vitals(),
             metrics: stage.metrics.refresher.clone(),
@@ -260,16 +251,8 @@ impl CacheSide {
             writer,
             replaces,
             applies,
-            holes,
-            vouches,
             workers,
         }
-    }
-
-    fn take_holes(&mut self) {
-        let Delivery { message, reply } = self.holes.next();
-        self.writer.set_holes(message.0);
-        reply.send(());
     }
 
     /// Takes a full load, and returns how many carts it has.
@@ -282,37 +265,15 @@ impl CacheSide {
 }
 
 #[test]
-fn the_refresher_loads_and_then_sends_each_change_before_it_vouches_for_it() {
+fn the_refresher_loads_and_then_sends_each_change_with_its_holes_and_the_time_that_covers_it() {
     let mut stage = Stage::new();
     stage.store(&cart("loaded", 1, "w1"));
     let mut cache = CacheSide::start(&mut stage);
     assert_eq!(cache.take_load(), 1);
 
-    let idle = cache.vouches.next();
-    stage.store(&cart("later", 1, "w1"));
-    let written = Time::system();
-    assert!(idle.message.0.as_of < written);
-    idle.reply.send(Ok(()));
-
-    let Delivery { message, reply } = cache.applies.next();
-    assert!(matches!(&message.0.carts[..], [Change::Upsert(cart)] if &*cart.id == "later"));
-    assert!(
-        cache.vouches.0.try_recv().is_err(),
-        "it vouched for a change that is not applied"
-    );
-    cache.writer.apply(&message.0, written);
-    reply.send(Ok(()));
-    assert!(cache.vouches.next().message.0.as_of > written);
-}
-
-#[test]
-fn the_refresher_sets_a_hole_before_the_changes_that_open_it_and_keeps_it_through_those_that_close_it() {
-    let mut stage = Stage::new();
-    let mut cache = CacheSide::start(&mut stage);
-    cache.take_load();
     let loss = Evidence::of_loss(Loss::Damaged, Time::system());
-    for (id, evidence) in [("opens", loss.clone()), ("closes", loss.acceptance(Time(0)))] {
-        let idle = cache.vouches.next();
+    for (id, evidence, holes) in [("opens", loss.clone(), 1), ("closes", loss.acceptance(Time(0)), 0)] {
+        let idle = cache.applies.next();
         block_on(async {
             let tx = stage.database.begin(Mode::Lazy).await.unwrap();
             let news = News {
@@ -322,17 +283,24 @@ fn the_refresher_sets_a_hole_before_the_changes_that_open_it_and_keeps_it_throug
             store::write(&tx, &Rules::default(), news).await.unwrap();
             tx.commit().await.unwrap();
         });
-        idle.reply.send(Ok(()));
-        if id == "opens" {
-            cache.take_holes();
-        }
+        let written = Time::system();
+        assert!(as_of(&idle.message) < written);
+        idle.reply.send(Ok(0));
+
         let Delivery { message, reply } = cache.applies.next();
-        assert_eq!(cache.writer.cache().holes().all().len(), 1);
-        cache.writer.apply(&message.0, Time::system());
-        reply.send(Ok(()));
+        let [Edit::Upsert(stamp, cart)] = &message.0.edits[..] else {
+            panic!("{:?}", message.0)
+        };
+        assert_eq!((&*cart.id, message.0.holes.all().len()), (id, holes));
+        assert!(message.0.toward.has(*stamp) && !idle.message.0.toward.has(*stamp));
+        assert!(as_of(&message) > written);
+        cache.writer.update(message.0, message.1, written).unwrap();
+        reply.send(Ok(0));
     }
-    cache.take_holes();
-    assert!(cache.writer.cache().holes().all().is_empty());
+}
+
+fn as_of(Apply(_, arrival): &Apply) -> Time {
+    arrival.as_ref().unwrap().freshness.as_ref().unwrap().as_of
 }
 
 #[test]
@@ -341,19 +309,19 @@ fn the_refresher_loads_again_if_the_cache_writer_has_lost_track_or_the_epoch_has
     let mut cache = CacheSide::start(&mut stage);
     assert_eq!(cache.take_load(), 0);
 
-    let idle = cache.vouches.next();
+    let idle = cache.applies.next();
     stage.store(&cart("c1", 1, "w1"));
-    idle.reply.send(Ok(()));
+    idle.reply.send(Ok(0));
     // As if it had panicked halfway through the changes.
     drop(cache.applies.next());
     assert_eq!(cache.take_load(), 1);
 
-    cache.vouches.next().reply.send(Err(NeedsLoad));
+    cache.applies.next().reply.send(Err(NeedsLoad::Panicked));
     assert_eq!(cache.take_load(), 1);
 
-    let idle = cache.vouches.next();
+    let idle = cache.applies.next();
     stage.replica.sql().run("DELETE FROM epoch; DELETE FROM carts");
-    idle.reply.send(Ok(()));
+    idle.reply.send(Ok(0));
     assert_eq!(cache.take_load(), 0);
 }
 
@@ -366,9 +334,9 @@ fn a_waiting_task_holds_back_the_refresher_s_as_of_time_and_a_worker_is_told() {
     let mut cache = CacheSide::start(&mut stage);
     cache.take_load();
     until("a worker is told", || {
-        let Delivery { message, reply } = cache.vouches.next();
-        assert!(message.0.as_of < queued);
-        reply.send(Ok(()));
+        let Delivery { message, reply } = cache.applies.next();
+        assert!(as_of(&message) < queued);
+        reply.send(Ok(0));
         cache.workers.0.try_recv().is_ok()
     });
 }

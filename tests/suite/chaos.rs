@@ -6,13 +6,16 @@ use std::time::Duration;
 use crate::harness::rig::{Fault, Rig};
 
 /// Each fault, and how often it comes in one round.
-const MIX: [(Fault, usize); 26] = [
+const MIX: [(Fault, usize); 29] = [
     (Fault::PodKilled, 6),
     (Fault::PodRestarted, 3),
     (Fault::PodPaused, 4),
     (Fault::PodFrozenHoldingLocks, 1),
     (Fault::PodComesAndGoes, 3),
     (Fault::ActorPanics, 8),
+    (Fault::FollowerKilled, 3),
+    (Fault::UpstreamFrozen, 2),
+    (Fault::BalancerMoves, 3),
     (Fault::ConnectionsCut, 3),
     (Fault::BackendKilled, 3),
     (Fault::PostgresCrashes, 3),
@@ -41,7 +44,7 @@ fn no_mix_of_faults_loses_an_event_or_breaks_a_promise() {
     let setting = |name| std::env::var(name).map_or(100, |text| text.parse::<u64>().unwrap());
     let (faults, seed) = (setting("CHAOS_FAULTS"), setting("CHAOS_SEED"));
     println!("{faults} faults, seed {seed}");
-    let (mut rig, mut rng) = (Rig::with_cluster(seed), fastrand::Rng::with_seed(seed));
+    let (mut rig, mut rng) = (Rig::with_cluster(seed).and_followers(), fastrand::Rng::with_seed(seed));
     let round = || {
         let mut round: Vec<_> = MIX.iter().flat_map(|&(fault, times)| vec![fault; times]).collect();
         rng.shuffle(&mut round);
@@ -55,6 +58,8 @@ fn no_mix_of_faults_loses_an_event_or_breaks_a_promise() {
         recoveries.entry(fault).or_default().push(recovery);
     }
     let (events, answers) = rig.load.totals();
+    let resumes = rig.load.resumes();
+    assert!(resumes > 0);
     rig.finish();
 
     println!("\n| Fault | Times | Median recovery | Longest |\n| --- | --- | --- | --- |");
@@ -67,6 +72,6 @@ fn no_mix_of_faults_loses_an_event_or_breaks_a_promise() {
         println!("| {fault:?} | {} | {median:.1} s | {longest:.1} s |", times.len());
     }
     println!(
-        "\n{faults} faults, {events} acknowledged events, {answers} answers checked: nothing lost, no promise broken"
+        "\n{faults} faults, {events} acknowledged events, {answers} answers checked, {resumes} resumes: nothing lost, no promise broken"
     );
 }

@@ -42,6 +42,22 @@ fn pods_recover_when_postgres_crashes() {
 }
 
 #[test]
+fn followers_a_mirror_and_watchers_that_resume_keep_the_pods_promises() {
+    let mut rig = Rig::new(21).and_followers();
+    for fault in [
+        Fault::BalancerMoves,
+        Fault::FollowerKilled,
+        Fault::UpstreamFrozen,
+        Fault::PodKilled,
+        Fault::FailoverLosingCommits,
+    ] {
+        rig.survive(fault);
+    }
+    assert!(rig.load.resumes() > 0);
+    rig.finish();
+}
+
+#[test]
 fn a_crash_ends_the_epoch_even_where_unlogged_tables_outlive_it() {
     let server = postgres::start("");
     let replica = Replica::on(&server.url(), None, "");

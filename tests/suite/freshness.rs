@@ -3,7 +3,7 @@
 use cart_replica::time::Time;
 
 use crate::harness::sse::Stream;
-use crate::harness::{as_of, assert_mentions, cart, cart_at, message, seconds};
+use crate::harness::{as_of, assert_mentions, cart, cart_at, message, seconds, serve_with_wrong_clock};
 use crate::support::kafka::{Topic, shared_brokers};
 use crate::support::pod::Replica;
 use crate::support::{eventually, postgres, until, until_eq};
@@ -134,23 +134,10 @@ fn a_pod_is_not_ready_until_its_topic_exists() {
 
 #[test]
 fn a_pod_whose_clock_is_hours_off_gives_the_same_answers() {
-    let library = std::fs::read_dir("/usr/lib")
-        .unwrap()
-        .map(|folder| folder.unwrap().path().join("faketime/libfaketimeMT.so.1"))
-        .find(|path| path.exists());
     for offset in ["+5h", "-5h"] {
         // libfaketime stops librdkafka's timers, so this pod runs without Kafka.
-        let (replica, client) = (
-            Replica::without_kafka(""),
-            crate::support::pod::Client::at(crate::support::port()),
-        );
-        let mut command = replica.command(&["serve"]);
-        command.env("CART_REPLICA_HTTP__LISTEN", format!("127.0.0.1:{}", client.port));
-        command
-            .env("LD_PRELOAD", library.as_ref().expect("libfaketime is missing"))
-            .env("FAKETIME", offset)
-            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        let _pod = crate::support::process::Process::start(&mut command);
+        let replica = Replica::without_kafka("");
+        let (_pod, client) = serve_with_wrong_clock(&replica, offset);
         client.wait_until_ready();
         replica.pod().post(cart("c1", 1, "w1"));
         client.post(

@@ -87,7 +87,11 @@ fn the_store_and_its_feed_equal_the_model_in_any_order_and_batching_with_concurr
                 panic!("the feed should have them")
             };
             let expected = model(&history).into_iter().map(|(id, cart)| (id, cart.json));
-            assert_eq!(applied(&rows), expected.collect(), "seed {seed}");
+            assert_eq!(
+                applied(&Vec::from_iter(rows.into_iter().map(|(_, blob)| blob))),
+                expected.collect(),
+                "seed {seed}"
+            );
         });
     }
 }

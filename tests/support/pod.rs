@@ -70,6 +70,15 @@ impl Replica {
         replica
     }
 
+    /// The settings of followers of these ports.
+    pub fn following(ports: impl IntoIterator<Item = u16>, settings: &str) -> Self {
+        let mut replica = Self::on("", None, settings);
+        let urls = Vec::from_iter(ports.into_iter().map(|port| format!("http://127.0.0.1:{port}")));
+        replica.environment.clear();
+        replica.set("UPSTREAM__URL", &urls.join(","));
+        replica
+    }
+
     pub fn without_kafka(settings: &str) -> Self {
         Self::on(&shared_url(), None, settings)
     }

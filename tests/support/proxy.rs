@@ -18,6 +18,7 @@ struct State {
     /// Bytes that may still pass. At zero or below, the proxy is silent.
     allowance: AtomicI64,
     bytes: AtomicU64,
+    moves: AtomicU64,
     closed: AtomicBool,
     /// Connections that met the silence. They stay open, and never pass another byte.
     abandoned: Mutex<Vec<TcpStream>>,
@@ -76,6 +77,12 @@ impl Proxy {
         self.state.target.store(target, SeqCst);
     }
 
+    /// As a balancer does whose pod has gone: its connections are closed, and new ones go elsewhere.
+    pub fn move_to(&self, target: u16) {
+        self.lead_to(target);
+        self.state.moves.fetch_add(1, SeqCst);
+    }
+
     pub fn go_silent_after(&self, bytes: i64) {
         self.state.allowance.store(bytes, SeqCst);
     }
@@ -85,7 +92,6 @@ impl Proxy {
     }
 
     /// In both directions.
-    #[allow(dead_code, reason = "only the benchmark uses it")]
     pub fn bytes(&self) -> u64 {
         self.state.bytes.load(SeqCst)
     }
@@ -93,6 +99,7 @@ impl Proxy {
 
 fn pump(mut from: TcpStream, mut to: TcpStream, state: &State, dead: &AtomicBool) {
     _ = to.set_nodelay(true);
+    let moves = state.moves.load(SeqCst);
     let mut buffer = [0; 16 << 10];
     loop {
         let length = from.read(&mut buffer).unwrap_or(0);
@@ -101,7 +108,7 @@ fn pump(mut from: TcpStream, mut to: TcpStream, state: &State, dead: &AtomicBool
             return state.abandoned.lock().extend([from, to]);
         }
         state.bytes.fetch_add(length as u64, SeqCst);
-        if length == 0 || to.write_all(&buffer[..length]).is_err() {
+        if length == 0 || state.moves.load(SeqCst) != moves || to.write_all(&buffer[..length]).is_err() {
             return drop(to.shutdown(Shutdown::Both));
         }
     }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::runtime::back_off;
+use crate::back_off::back_off;
 
 /// A single record is set aside once it has been rejected this often.
 const MAX_FAILURES: i32 = 5;

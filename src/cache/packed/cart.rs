@@ -8,13 +8,14 @@ use super::key_list::KeyList;
 use super::runs::Runs;
 use super::template::{FURTHER, Template};
 use crate::cache::held::allocated;
+use crate::cache::history::Stamp;
 use crate::event::{Cart, Decimal};
 use crate::time::Time;
 
 /// One shared allocation, which is never stored or sent:
 ///
 /// ```text
-/// a run for the id, each key list and each addend | each further value, against its sample | JSON length: u32
+/// a run for the id, each key list and each addend | each further value, against its sample | stamp: u32 | JSON length: u32
 /// ```
 ///
 /// The length comes last, so that adding up a leaf's lengths fetches its carts from memory all at once.
@@ -83,6 +84,16 @@ impl PackedCart {
     pub fn may_have_name(&self, name: &str) -> bool {
         let skeleton = &self.template().skeleton;
         skeleton.contains(&b'\\') || memchr::memmem::find(skeleton, name.as_bytes()).is_some()
+    }
+
+    /// Of its last write.
+    pub fn stamp(&self) -> Stamp {
+        let ending: &[u8; 8] = self
+            .0
+            .slice
+            .last_chunk()
+            .expect("a cart ends with its stamp and its length");
+        Stamp(u32::from_le_bytes([ending[0], ending[1], ending[2], ending[3]]))
     }
 
     pub fn json_len(&self) -> usize {

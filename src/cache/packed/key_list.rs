@@ -31,7 +31,7 @@ pub(super) fn key_list(memberships: &[Membership], whole: &[Decimal]) -> Vec<u8>
     list
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct KeyList<'a>(pub(super) &'a [u8]);
 
 impl<'a> KeyList<'a> {

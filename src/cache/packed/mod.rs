@@ -10,4 +10,5 @@ mod template;
 pub(super) use cart::Bookmark;
 pub use cart::PackedCart;
 pub use packer::Packer;
+pub(super) use runs::{Runs, push_run};
 pub(super) use template::TemplateBytes;

@@ -11,6 +11,7 @@ use super::cart::PackedCart;
 use super::key_list::key_list;
 use super::runs::{Runs, push_against, push_run, sample_of};
 use super::template::{FURTHER, Layout, Template, TemplateBytes};
+use crate::cache::history::Stamp;
 use crate::event::{Cart, Decimal, Derived, Rules};
 use crate::time::Time;
 
@@ -44,7 +45,7 @@ impl Packer {
         Self { template_bytes, ..self }
     }
 
-    pub fn pack(&mut self, cart: &Cart) -> PackedCart {
+    pub fn pack(&mut self, cart: &Cart, stamp: Stamp) -> PackedCart {
         let derived = Derived::new(cart, &self.rules);
         let key_lists = derived
             .memberships
@@ -73,6 +74,7 @@ impl Packer {
         for (sample, value) in Runs(&template.samples).zip(cut.further) {
             push_against(&mut bytes, sample, value);
         }
+        bytes.extend(stamp.0.to_le_bytes());
         bytes.extend((json.len() as u32).to_le_bytes());
         PackedCart::new(cart.updated_at, template, &bytes)
     }
@@ -197,7 +199,7 @@ mod tests {
                 json: json.into(),
                 id: "c-100".into(),
             };
-            let packed = packer.pack(&cart);
+            let packed = packer.pack(&cart, Stamp(7));
             assert!(packed.unpack() == cart, "seed {seed}");
             assert_eq!(packed.json_len(), cart.json.len(), "seed {seed}");
             let (max_bytes, mut in_parts, mut bookmark) = (rng.usize(1..40), Vec::new(), None);
@@ -220,7 +222,7 @@ mod tests {
         let mut bytes_with = |name: &dyn Fn(usize) -> String| {
             let member = |id| format!(r#""{:x>1000}":{id}"#, name(id));
             let cart = |id: usize| stored(&with(cart_at(&id.to_string(), 1, "w1", now), &member(id)));
-            let carts: Vec<_> = (0..100).map(|id| packer.pack(&cart(id))).collect();
+            let carts: Vec<_> = (0..100).map(|id| packer.pack(&cart(id), Stamp(7))).collect();
             packer.template_bytes.get() + carts.iter().map(PackedCart::size).sum::<usize>()
         };
         let shared = bytes_with(&|_| String::new());

@@ -5,7 +5,7 @@ const LONG: u8 = u8::MAX;
 /// The most that half a byte counts.
 const HALF_BYTE_MAX: usize = 15;
 
-pub(super) fn push_run(out: &mut Vec<u8>, run: &[u8]) {
+pub(in crate::cache) fn push_run(out: &mut Vec<u8>, run: &[u8]) {
     if run.len() < usize::from(LONG) {
         out.push(run.len() as u8);
     } else {
@@ -35,7 +35,7 @@ pub(super) fn push_against(out: &mut Vec<u8>, sample: &[u8], value: &[u8]) {
 }
 
 /// Reads what the functions above wrote.
-pub(super) struct Runs<'a>(pub &'a [u8]);
+pub(in crate::cache) struct Runs<'a>(pub &'a [u8]);
 
 impl<'a> Runs<'a> {
     pub fn byte(&mut self) -> Option<u8> {

@@ -8,18 +8,30 @@ use tokio::sync::watch;
 use super::log::{Log, WatcherId};
 use super::opening::Opening;
 use super::piece::{Part, Piece};
+use super::resumption::Resumption;
+use crate::cache::history::{Cursor, Difference, Past};
 use crate::cache::scope::Scope;
 use crate::cache::selector::Selector;
-use crate::time::Time;
-use crate::wire::{End, Names};
+use crate::wire::{End, Names, Progress};
+
+/// What comes before the rounds.
+enum Start {
+    /// Nothing has been sent. With a past, it is to be a resumption.
+    Unprepared(Scope, Option<Past>),
+    Snapshots(Opening),
+    Resumption(Resumption),
+    /// Its view has been let go.
+    Over,
+}
 
 /// First comes all of the opening, and then one round of changes after another. What returns an
 /// [`End`] fails once the cache has ended the watch.
 pub struct Watch {
     names: Arc<Names>,
     selector: Arc<Selector>,
-    /// `None` once it is over, so that its view is let go.
-    opening: Option<Opening>,
+    start: Start,
+    /// What the client has once the opening is over. `None` if the cache was not loaded.
+    pub opened_at: Option<Cursor>,
     log: Arc<Mutex<Log>>,
     id: WatcherId,
     news: watch::Receiver<()>,
@@ -35,19 +47,44 @@ impl Watch {
         news: watch::Receiver<()>,
     ) -> Self {
         let id = log.lock().add_watcher();
-        let selector = Arc::new(selector);
         Self {
-            opening: Some(Opening::new(names.clone(), selector.clone(), scope)),
-            selector,
             names,
+            selector: Arc::new(selector),
+            start: Start::Unprepared(scope, None),
+            opened_at: None,
             log,
             id,
             news,
         }
     }
 
+    pub(in crate::cache) fn begin(&mut self, opened_at: Option<Cursor>, resumes_from: Option<Past>) {
+        self.opened_at = opened_at;
+        if let Start::Unprepared(_, past) = &mut self.start {
+            *past = resumes_from;
+        }
+    }
+
+    /// Whether `prepare` may take a look at every cart of the subject.
+    pub fn is_resuming(&self) -> bool {
+        matches!(self.start, Start::Unprepared(_, Some(_)))
+    }
+
+    /// Finds what the opening is to hold. Each later call is quick.
+    pub fn prepare(&mut self) {
+        self.start = match std::mem::replace(&mut self.start, Start::Over) {
+            Start::Unprepared(scope, None) => {
+                Start::Snapshots(Opening::new(self.names.clone(), self.selector.clone(), scope))
+            }
+            Start::Unprepared(scope, Some(past)) => {
+                Start::Resumption(Resumption::new(Difference::of(&past, &self.selector, &scope)))
+            }
+            prepared => prepared,
+        };
+    }
+
     pub fn is_opening(&self) -> bool {
-        self.opening.is_some()
+        !matches!(self.start, Start::Over)
     }
 
     fn piece(&self) -> Piece {
@@ -57,16 +94,21 @@ impl Watch {
     /// `None` once the opening is over. It never fails in the middle of an event. A piece may be empty, if the
     /// filter has passed nothing for a while.
     pub fn next_of_opening(&mut self) -> Result<Option<Piece>, End> {
-        let Some(opening) = &mut self.opening else {
+        if !self.is_opening() {
             return Ok(None);
-        };
-        let ended = self.log.lock().is_round_over(self.id).err();
-        let mut piece = Piece::new(self.names.clone(), self.selector.clone());
-        let has_more = opening.fill(&mut piece, ended.is_some());
-        let is_in_event = opening.is_in_event();
-        if !has_more {
-            self.opening = None;
         }
+        self.prepare();
+        let ended = self.log.lock().is_round_over(self.id).err();
+        let mut piece = self.piece();
+        let has_more = match &mut self.start {
+            Start::Snapshots(opening) => opening.fill(&mut piece, ended.is_some()),
+            Start::Resumption(resumption) => ended.is_some() || resumption.fill(&mut piece),
+            Start::Unprepared(..) | Start::Over => false,
+        };
+        if !has_more {
+            self.start = Start::Over;
+        }
+        let is_in_event = matches!(&self.start, Start::Snapshots(opening) if opening.is_in_event());
         match ended {
             Some(reason) if piece.is_empty() && !is_in_event => Err(reason),
             _ => Ok(Some(piece)),
@@ -95,8 +137,11 @@ impl Watch {
         _ = self.news.changed().await;
     }
 
-    pub fn progress(&self, as_of: Time) -> Piece {
-        self.only(Part::Progress(as_of))
+    pub fn progress(&self, cursor: &Cursor) -> Piece {
+        self.only(Part::Progress(Progress {
+            as_of: cursor.as_of.to_string(),
+            cursor: cursor.to_text(self.selector.query.fingerprint),
+        }))
     }
 
     pub fn end(&self, reason: End) -> Piece {

@@ -49,7 +49,7 @@ impl Entry {
                 .then(|| Part::Upsert(self.cart.clone())),
             Some(reason) => {
                 let is_known = self.moments().contains(&round.from);
-                is_known.then(|| Part::Remove(self.cart.clone(), reason))
+                is_known.then(|| Part::Remove(self.cart.id().into(), reason))
             }
         }
     }

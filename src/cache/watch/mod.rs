@@ -6,11 +6,12 @@ mod edge;
 mod log;
 mod opening;
 mod piece;
+mod resumption;
 mod shown;
 mod watchers;
 
 pub use client::Watch;
-pub use piece::Piece;
+pub use piece::{Piece, Told};
 pub use watchers::TooManyFilters;
 pub(super) use watchers::Watchers;
 

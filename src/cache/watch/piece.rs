@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::shown::Shown;
 use crate::cache::packed::PackedCart;
 use crate::cache::selector::Selector;
-use crate::time::Time;
+use crate::event::Cart;
 use crate::wire::{End, EventKind, ListFrame, Names, Progress, Reason, Removed};
 
 /// A piece gives at most about this many bytes at a time. They fit the buffer that a connection starts with.
@@ -21,10 +21,11 @@ pub(super) enum Part {
     /// One of a snapshot's carts, after what separates it from the last.
     Listed(&'static [u8], Shown),
     SnapshotEnd,
+    Resumed,
     Synced,
     Upsert(PackedCart),
-    Remove(PackedCart, Reason),
-    Progress(Time),
+    Remove(Box<[u8]>, Reason),
+    Progress(Progress),
     End(End),
 }
 
@@ -34,8 +35,8 @@ impl Part {
             Self::SnapshotStart { key, .. } => 2 * FRAMING_BYTES + key.len(),
             Self::Listed(separator, cart) => separator.len() + cart.json_len(),
             Self::Upsert(cart) => FRAMING_BYTES + cart.json_len(),
-            Self::Remove(cart, _) => FRAMING_BYTES + cart.id().len(),
-            Self::SnapshotEnd | Self::Synced | Self::Progress(_) | Self::End(_) => FRAMING_BYTES,
+            Self::Remove(id, _) => FRAMING_BYTES + id.len(),
+            Self::SnapshotEnd | Self::Resumed | Self::Synced | Self::Progress(_) | Self::End(_) => FRAMING_BYTES,
         }
     }
 
@@ -60,13 +61,11 @@ impl Part {
                 out.extend_from_slice(EventKind::END);
             }
             Self::Synced => EventKind::Synced.write(out, |out| out.extend_from_slice(b"{}")),
-            Self::Remove(cart, reason) => {
-                EventKind::Remove.write(out, |out| Removed { id: cart.id(), reason }.write(names, out));
+            Self::Resumed => EventKind::Resumed.write(out, |out| out.extend_from_slice(b"{}")),
+            Self::Remove(ref id, reason) => {
+                EventKind::Remove.write(out, |out| Removed { id, reason }.write(names, out));
             }
-            Self::Progress(as_of) => {
-                let as_of = as_of.to_string();
-                EventKind::Progress.write(out, |out| Progress { as_of }.write(out));
-            }
+            Self::Progress(progress) => EventKind::Progress.write(out, |out| progress.write(out)),
             Self::End(reason) => EventKind::End.write(out, |out| reason.write(out)),
         }
         None
@@ -89,6 +88,13 @@ impl Unfinished {
         text.extend_from_slice(self.ending);
         None
     }
+}
+
+/// A part, unrendered.
+pub enum Told {
+    Upsert(Cart),
+    Remove(String, Reason),
+    Synced,
 }
 
 /// Several small parts, which it gives as one text, or one large cart, which takes many.
@@ -124,6 +130,17 @@ impl Piece {
 
     pub fn is_empty(&self) -> bool {
         self.parts.is_empty()
+    }
+
+    /// For a watcher in this process.
+    pub fn into_told(self) -> impl Iterator<Item = Told> {
+        self.parts.into_iter().filter_map(move |part| match part {
+            Part::Listed(_, cart) => Some(cart.into_told()),
+            Part::Upsert(cart) => Some(Told::Upsert(self.selector.unpack(&cart))),
+            Part::Remove(id, reason) => Some(Told::Remove(String::from_utf8_lossy(&id).into_owned(), reason)),
+            Part::Synced => Some(Told::Synced),
+            Part::SnapshotStart { .. } | Part::SnapshotEnd | Part::Resumed | Part::Progress(_) | Part::End(_) => None,
+        })
     }
 
     fn render_parts(&mut self, text: &mut Vec<u8>) {

@@ -1,8 +1,10 @@
 //! A cart as one watcher is to see it.
 
+use super::piece::Told;
 use crate::cache::held::Charge;
 use crate::cache::packed::{Bookmark, PackedCart};
 use crate::cache::selector::Selector;
+use crate::event::Cart;
 
 pub(super) enum Shown {
     Whole {
@@ -12,6 +14,7 @@ pub(super) enum Shown {
     },
     /// Only the query's fields. That text is the watcher's own, and so counts as held.
     Fields {
+        cart: PackedCart,
         json: String,
         written: usize,
         _held: Charge,
@@ -29,6 +32,7 @@ impl Shown {
         let held = Charge::default();
         held.set(json.capacity());
         Self::Fields {
+            cart: cart.clone(),
             json,
             written: 0,
             _held: held,
@@ -40,6 +44,16 @@ impl Shown {
             Self::Whole { cart, .. } => cart.json_len(),
             Self::Fields { json, .. } => json.len(),
         }
+    }
+
+    pub fn into_told(self) -> Told {
+        Told::Upsert(match self {
+            Self::Whole { cart, .. } => cart.unpack(),
+            Self::Fields { cart, json, .. } => Cart {
+                json: json.into(),
+                ..cart.unpack()
+            },
+        })
     }
 
     /// Writes the next part of the JSON. Returns whether that was the last.

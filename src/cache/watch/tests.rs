@@ -90,7 +90,7 @@ fn a_watch_that_is_ended_finishes_the_event_that_it_is_in_and_begins_no_other() 
     bench.upsert([bench.cart("other", 1, "w2")]);
     let mut client = Client::new(&mut bench, &subject(0, None));
     client.read(1);
-    bench.writer.end_watches(End::Shutdown);
+    bench.writer.end_streams(End::Shutdown);
     assert_eq!(client.try_read(usize::MAX), Err(End::Shutdown));
     assert!(client.text.ends_with("]}\n\n") && client.mirror.carts.len() == 2000);
 }

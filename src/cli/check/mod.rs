@@ -53,6 +53,9 @@ pub async fn run(config: &Config, events: Option<&Path>, sample: Option<usize>) 
 }
 
 fn print_routes(config: &Config, out: &mut impl Write) -> io::Result<()> {
+    if config.upstream.is_some() {
+        return writeln!(out, "This is a follower: it takes its routes from its upstream.");
+    }
     for route in routes(config) {
         let query = route.grammar.as_ref().map_or(String::new(), |grammar| {
             let keys: Vec<String> = grammar.keys.iter().map(|key| format!("{key}=…")).collect();

@@ -87,7 +87,27 @@ fn plain_key<'a>(document: &Object<'a>, index: &IndexFields) -> Option<Cow<'a, s
     values.try_fold(first, |key, value| Some(key + IndexFields::JOINT + value?))
 }
 
-pub(super) fn plain_value<'a>(document: &Object<'a>, field: &Field) -> Option<Cow<'a, str>> {
+/// Stands for the values of a field that lies in an array, or cannot be read plainly for another reason.
+pub const NOT_PLAIN: &str = "\u{1}";
+
+/// A document's value in each of the fields: `None` if it has none, and otherwise that or [`NOT_PLAIN`].
+pub(super) fn values_in(document: &Object, fields: &[Field]) -> Vec<Option<String>> {
+    let value = |field| match document
+        .find(field)
+        .and_then(|value| value.map_or(Ok(None), |value| scalar::group_key(field, value)))
+    {
+        Ok(value) => value.map(Cow::into_owned),
+        Err(_) => Some(NOT_PLAIN.to_owned()),
+    };
+    fields.iter().map(value).collect()
+}
+
+/// The same for a stored cart.
+pub fn values_of(cart: &Cart, fields: &[Field]) -> Vec<Option<String>> {
+    values_in(&Raw(&cart.json).object().unwrap_or(Object(Vec::new())), fields)
+}
+
+fn plain_value<'a>(document: &Object<'a>, field: &Field) -> Option<Cow<'a, str>> {
     let value = document.find(field).ok()??;
     scalar::group_key(field, value).ok()?
 }

@@ -95,7 +95,7 @@ fn summary(kind: Kind) -> &'static str {
         Kind::Read(Verb::Get) => "The active states of one group or several, in the order of their ids",
         Kind::Read(Verb::Count) => "The count and sums of one group, several or all",
         Kind::Read(Verb::Watch) => {
-            "A snapshot, then every change: snapshot, synced, upsert, remove, progress and end events"
+            "A snapshot, then every change: snapshot or resumed, synced, upsert, remove, progress and end events"
         }
         Kind::Read(Verb::GetById) => "One active state",
         Kind::Events => "Queues all of the events, or none",
@@ -105,6 +105,7 @@ fn summary(kind: Kind) -> &'static str {
         Kind::OpenApi => "This document",
         Kind::Status => "What the status page shows; its shape may change",
         Kind::Page => "The status page",
+        Kind::Follow | Kind::Clock => "For followers and mirrors",
     }
 }
 
@@ -130,7 +131,7 @@ fn answer(config: &Config, route: &Route) -> (&'static str, Value) {
         Kind::Read(Verb::GetById) => (JSON, reference("State")),
         Kind::Events => (JSON, object(&["accepted"], json!({"accepted": count}))),
         Kind::Healthz | Kind::Readyz => (JSON, object(&["status"], json!({"status": typed("string")}))),
-        Kind::OpenApi | Kind::Status => (JSON, typed("object")),
+        Kind::OpenApi | Kind::Status | Kind::Follow | Kind::Clock => (JSON, typed("object")),
         Kind::Metrics => ("text/plain", typed("string")),
         Kind::Page => ("text/html", typed("string")),
     }

@@ -20,6 +20,10 @@ pub(super) fn parameters(route: &Route) -> Vec<Value> {
             json!({"type": "string", "enum": ["allow"]}),
         ));
     }
+    if let Some(name) = route.opaque_parameter() {
+        let description = "The `cursor` of a `progress` event. If it still serves, only what differs is sent.";
+        parameters.push(optional(name, description, json!({"type": "string"})));
+    }
     if route.takes_max_staleness() {
         let description = "The oldest state that the client accepts, such as 30s.";
         parameters.push(optional("max_staleness", description, span()));

@@ -35,7 +35,8 @@ pub struct Reporter {
     pub cache: Cache,
     pub clock: Arc<Clock>,
     pub diagnoser: Diagnoser,
-    pub database: Database,
+    /// A follower has none.
+    pub database: Option<Database>,
     /// Held while Postgres is asked, so that any number of open pages take one connection.
     pub asking: Arc<Mutex<()>>,
     pub offload: Offload,
@@ -53,7 +54,7 @@ struct Report<'a> {
     max_staleness: f64,
     behind: Option<Behind>,
     holes: Vec<HoleReport>,
-    stages: [StageReport; 6],
+    stages: Vec<StageReport>,
     dead_letters: i64,
     /// `None` while Postgres is away.
     causes: Option<Vec<Cause>>,
@@ -94,9 +95,10 @@ impl Reporter {
         let indexes = self.indexes().await?;
         let summary = self.cache.summary();
         let staleness = self.cache.staleness();
-        let source = match config.topic() {
-            Some(topic) => format!("topic {topic}"),
-            None => "events by POST".to_owned(),
+        let source = match (&config.upstream, config.topic()) {
+            (Some(upstream), _) => format!("follows {}", upstream.link.url()),
+            (None, Some(topic)) => format!("topic {topic}"),
+            (None, None) => "events by POST".to_owned(),
         };
         let now = self.clock.now();
         let report = Report {
@@ -120,11 +122,11 @@ impl Reporter {
     }
 
     async fn causes(&self, observation: Option<&Observation>) -> Option<Vec<Cause>> {
-        if observation?.dead_letters == 0 {
+        if self.database.is_none() || observation?.dead_letters == 0 {
             return Some(Vec::new());
         }
         let _asking = self.asking.lock().await;
-        let tx = self.database.begin(Mode::Lazy).await.ok()?;
+        let tx = self.database.as_ref()?.begin(Mode::Lazy).await.ok()?;
         let causes = dead_letters::commonest_causes(&tx).await.ok()?;
         tx.commit().await.ok()?;
         Some(causes)
@@ -148,7 +150,7 @@ impl Reporter {
         Ok(reports)
     }
 
-    fn stages(&self, observation: Option<&Observation>, cache: &Summary) -> [StageReport; 6] {
+    fn stages(&self, observation: Option<&Observation>, cache: &Summary) -> Vec<StageReport> {
         let metrics = &self.metrics;
         let read = metrics.reader.records_queued.get();
         let queued = read + metrics.posts.records_queued.get();
@@ -164,7 +166,10 @@ impl Reporter {
         };
         let backlog = observation.map(|seen| seen.backlog).unwrap_or_default();
         let oldest = backlog.oldest.as_secs_f64();
-        let waiting = self.database.pool_status().waiting;
+        let waiting = self
+            .database
+            .as_ref()
+            .map_or(0, |database| database.pool_status().waiting);
         let megabytes = cache.bytes as f64 / 1e6;
         let stage = |name, total, unit, backlog| StageReport {
             name,
@@ -172,14 +177,25 @@ impl Reporter {
             unit,
             backlog,
         };
-        [
-            stage("Kafka", read, "read/s", unread),
-            stage("Queue", queued, "in/s", format!("{} tasks", backlog.tasks)),
-            stage("Workers", decoded, "decoded/s", format!("oldest {oldest:.1} s")),
-            stage("Postgres", written, "written/s", format!("{waiting} waiting")),
+        let mut stages = match &self.config.upstream {
+            Some(_) => vec![stage(
+                "Upstream",
+                changes,
+                "changes/s",
+                format!("{} loads", metrics.refresher.full_refreshes.get()),
+            )],
+            None => vec![
+                stage("Kafka", read, "read/s", unread),
+                stage("Queue", queued, "in/s", format!("{} tasks", backlog.tasks)),
+                stage("Workers", decoded, "decoded/s", format!("oldest {oldest:.1} s")),
+                stage("Postgres", written, "written/s", format!("{waiting} waiting")),
+            ],
+        };
+        stages.extend([
             stage("Cache", changes, "changes/s", format!("{megabytes:.1} MB")),
             stage("HTTP", reads, "reads/s", format!("{} watching", metrics.watchers.get())),
-        ]
+        ]);
+        stages
     }
 }
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::kafka::settings::Settings;
-use crate::runtime::web;
 use crate::time::Time;
+use crate::web;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// For a token that does not say. Those of MSK last three times as long.

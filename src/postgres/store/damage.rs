@@ -40,7 +40,8 @@ pub async fn discard(tx: &Tx, damaged: &[Damaged]) -> Result<()> {
     let ids: Vec<&[u8]> = damaged.iter().map(|damaged| &damaged.id[..]).collect();
     let lock = format!("SELECT {COLUMNS} FROM carts WHERE id = ANY ($1) ORDER BY id FOR UPDATE");
     let replace = "
-        UPDATE carts SET entry = $2, version = $3, has_nulls = false, active_at = NULL, digest = NULL, state_time = NULL
+        UPDATE carts SET entry = $2, version = $3, has_nulls = false, active_at = NULL, digest = NULL, state_time = NULL,
+                         touched_at = greatest(touched_at, now())
         WHERE id = $1";
     let mut evidence = Evidence::default();
     let mut changes = Changes::default();

@@ -47,6 +47,10 @@ pub async fn erase(tx: &Tx, rules: &Rules, entries: Vec<(String, Entry)>, erasur
         .await?;
     let sql = "DELETE FROM keyed_carts WHERE id = ANY ($1)";
     tx.execute(sql, &[&column(&gone, |id| id.as_bytes())]).await?;
+    if !news.forgotten.is_empty() {
+        tx.script("UPDATE epoch SET last_erasure = pg_current_xact_id()")
+            .await?;
+    }
     let changed = news.forgotten.len();
     write(tx, rules, news).await?;
     Ok(changed)

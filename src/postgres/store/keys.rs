@@ -1,5 +1,5 @@
 //! Each cart's last known index keys. They outlive a removal, so that `explain` can say what left a group,
-//! and `erase` can find it.
+//! `erase` can find it, and a new pod can tell a watcher that resumes.
 //!
 //! A row has the keys in `keys`, and the fields that they came from in `key_fields`, each joined by NUL.
 
@@ -8,14 +8,14 @@ use std::borrow::Cow;
 use tokio_postgres::Row;
 
 use super::read::{Damaged, open_entry};
-use crate::event::{Entry, Field, IndexFields, Rules, State, keys_of};
+use crate::event::{Entry, Field, IndexFields, NOT_PLAIN, State, keys_of};
 use crate::postgres::error::{Error, Result};
 use crate::postgres::tx::Tx;
 
 const SAMPLED_CARTS: i64 = 10_000;
 
-pub(super) fn join_fields(rules: &Rules) -> Vec<u8> {
-    let paths: Vec<&str> = rules.index_fields().into_iter().map(Field::path).collect();
+pub(super) fn join_fields(fields: &[Field]) -> Vec<u8> {
+    let paths: Vec<&str> = fields.iter().map(Field::path).collect();
     paths.join("\0").into_bytes()
 }
 
@@ -32,6 +32,12 @@ fn keys_in(row: &Row) -> impl Iterator<Item = (&[u8], &[u8])> {
         joined.unwrap_or_default().split(|&byte| byte == 0)
     };
     parts("key_fields").zip(parts("keys"))
+}
+
+/// Empty if the cart had none. `None` if the row does not say.
+pub(super) fn plain_value_in<'a>(row: &'a Row, field: &Field) -> Option<&'a [u8]> {
+    let (_, value) = keys_in(row).find(|(path, _)| *path == field.path().as_bytes())?;
+    (value != NOT_PLAIN.as_bytes()).then_some(value)
 }
 
 /// For some of the carts and each index: the field's path, and whether it gave a key.
@@ -53,7 +59,7 @@ impl Stored<'_> {
     /// The key that the cart last had, if a pod with this index wrote it, and it lay in no array.
     pub fn last_key(&self, index: &IndexFields) -> Option<String> {
         index.key_from(|field| {
-            let (_, value) = keys_in(self.row).find(|(path, _)| *path == field.path().as_bytes())?;
+            let value = plain_value_in(self.row, field)?;
             (!value.is_empty()).then(|| String::from_utf8_lossy(value))
         })
     }

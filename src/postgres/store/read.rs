@@ -3,6 +3,7 @@
 use tokio_postgres::Row;
 
 use crate::blob::{Blob, BlobError};
+use crate::cache::Stamp;
 use crate::event::Entry;
 use crate::postgres::error::{Error, Result};
 use crate::postgres::tx::Tx;
@@ -41,18 +42,18 @@ pub(super) fn entry_in(row: &Row) -> Result<Entry> {
     open_entry(row)?.map_err(|damaged| Error::Rejected(damaged.to_string()))
 }
 
-/// Streams the entries of the carts that are not removed and were updated at `cutoff` or later.
+/// Streams the entries of the carts that are not removed and were updated at `cutoff` or later, each with its last write.
 /// Returns those that it had to leave out.
 pub async fn scan_active<E: From<Error>>(
     tx: &mut Tx,
     cutoff: Time,
-    mut each: impl FnMut(Entry) -> std::result::Result<(), E>,
+    mut each: impl FnMut(Entry, Stamp) -> std::result::Result<(), E>,
 ) -> std::result::Result<Vec<Damaged>, E> {
-    let sql = "SELECT id, entry FROM carts WHERE active_at >= $1";
+    let sql = "SELECT id, entry, xmin FROM carts WHERE active_at >= $1";
     let mut left_out = Vec::new();
     let take = |row: Row| {
         match open_entry(&row)? {
-            Ok(entry) => each(entry)?,
+            Ok(entry) => each(entry, row.get("xmin"))?,
             Err(damaged) => left_out.push(damaged),
         }
         Ok::<(), E>(())

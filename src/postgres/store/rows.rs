@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::keys::join_keys;
 use crate::blob::Blob;
-use crate::event::{Cart, Content, Entry, Event, Fact, Outcome, State};
+use crate::event::{Cart, Content, Entry, Event, Fact, Field, Outcome, State, values_of};
 use crate::postgres::error::Result;
 use crate::postgres::param::{Param, column};
 use crate::postgres::tx::Tx;
@@ -24,7 +24,7 @@ pub(super) struct Merge<'a> {
 
 impl<'a> Merge<'a> {
     /// `has_keys`: the row that `entry` came from has index keys.
-    pub fn new(events: &'a [Event], mut entry: Entry, has_keys: bool) -> Self {
+    pub fn new(events: &'a [Event], mut entry: Entry, has_keys: bool, fields: &[Field]) -> Self {
         let mut outcomes = Vec::with_capacity(events.len());
         for event in events {
             let outcome = entry.apply(&event.fact);
@@ -34,10 +34,16 @@ impl<'a> Merge<'a> {
         let with_keys = events.iter().filter_map(|event| event.state().zip(event.keys.as_ref()));
         let best = with_keys.max_by_key(|(state, _)| state.rank());
         let keys = best.filter(|&(state, _)| !has_keys || !is_outranked(state, &entry));
+        let keys = match (keys, entry.served()) {
+            (Some((state, keys)), _) if entry.winner().map(State::rank) == Some(state.rank()) => Some(join_keys(keys)),
+            // A null value may have made an earlier state the winner.
+            (_, Ok(cart)) => Some(join_keys(&values_of(cart, fields))),
+            (keys, Err(_)) => keys.map(|(_, keys)| join_keys(keys)),
+        };
         Self {
             events,
             outcomes,
-            keys: keys.map(|(_, keys)| join_keys(keys)),
+            keys,
             entry,
         }
     }
@@ -108,7 +114,11 @@ pub(super) async fn upsert<'a>(
                 touched_at = greatest(excluded.touched_at, stored.touched_at), has_nulls = excluded.has_nulls,
                 keys = coalesce(excluded.keys, stored.keys),
                 key_fields = CASE WHEN excluded.keys IS NULL THEN stored.key_fields ELSE $10 END,
-                state_time = excluded.state_time, log_way = excluded.log_way, log_offset = excluded.log_offset
+                state_time = excluded.state_time, log_way = excluded.log_way, log_offset = excluded.log_offset,
+                moved = CASE WHEN excluded.keys <> stored.keys OR (excluded.keys IS NOT NULL AND stored.key_fields <> $10)
+                             THEN pg_current_xact_id() ELSE stored.moved END,
+                restarted = CASE WHEN excluded.version < stored.version
+                                 THEN pg_current_xact_id() ELSE stored.restarted END
             WHERE $11
                OR (excluded.lowest_version > stored.version AND excluded.state_time >= stored.state_time
                    AND NOT excluded.has_nulls AND NOT stored.has_nulls

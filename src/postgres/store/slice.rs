@@ -1,12 +1,13 @@
 //! Runs of ids, for the audit to compare with the cache.
 
 use super::read::entry_in;
+use crate::cache::CARTS_IN_A_SLICE;
 use crate::event::Cart;
 use crate::postgres::error::Result;
 use crate::postgres::tx::Tx;
 use crate::time::Time;
 
-pub const IDS_IN_A_SLICE: i32 = 1000;
+const IDS_IN_A_SLICE: i32 = CARTS_IN_A_SLICE as i32;
 
 /// A run of ids, and a checksum of the active carts in it.
 pub struct Slice {

@@ -9,7 +9,7 @@ use super::keys::join_fields;
 use super::read::open_entry;
 use super::rows::{Merge, Overwrite, upsert};
 use crate::event::{
-    Cart, Change, Changes, Content, Entry, Event, Fact, Outcome, Removal, Rules, Source, State, Version,
+    Cart, Change, Changes, Content, Entry, Event, Fact, Field, Outcome, Removal, Rules, Source, State, Version,
 };
 use crate::holes::Evidence;
 use crate::postgres::error::Result;
@@ -60,18 +60,19 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
         return Ok(Vec::new());
     }
     events.sort_unstable_by(|a, b| a.id.cmp(&b.id).then_with(|| a.place().cmp(&b.place())));
+    let fields = rules.index_fields();
     let as_if_new = |events| Written {
-        merge: Merge::new(events, Entry::default(), false),
+        merge: Merge::new(events, Entry::default(), false, &fields),
         changes_cache: true,
         restarts: false,
     };
     let mut carts: Vec<Written> = events.chunk_by(|a, b| a.id == b.id).map(as_if_new).collect();
 
-    let key_fields = join_fields(rules);
+    let key_fields = join_fields(&fields);
     let merges: Vec<&Merge> = carts.iter().map(|cart| &cart.merge).collect();
     let contested = upsert(tx, &merges, &key_fields, Overwrite::Beaten).await?;
     if !contested.is_empty() {
-        merge_contested(tx, &mut carts, &contested, &key_fields, &mut evidence).await?;
+        merge_contested(tx, &mut carts, &contested, &fields, &mut evidence).await?;
     }
 
     let changes = removals.chain(carts.iter().flat_map(Written::changes)).collect();
@@ -84,7 +85,7 @@ async fn merge_contested(
     tx: &Tx,
     carts: &mut [Written<'_>],
     contested: &[&[u8]],
-    key_fields: &[u8],
+    fields: &[Field],
     evidence: &mut Evidence,
 ) -> Result<()> {
     let sql = format!("SELECT {COLUMNS}, keys IS NOT NULL AS has_keys FROM carts WHERE id = ANY ($1)");
@@ -97,7 +98,7 @@ async fn merge_contested(
             Err(damaged) => (write_off(tx, &row, &damaged, evidence).await?, true),
         };
         let at = carts.partition_point(|cart| cart.merge.id().as_bytes() < id);
-        let merge = Merge::new(carts[at].merge.events, stored.clone(), has_keys);
+        let merge = Merge::new(carts[at].merge.events, stored.clone(), has_keys, fields);
 
         // A state that loses still counts for how long the entry must be remembered, and for `explain`.
         let has_later_time = merge.outcomes.contains(&Outcome::Regressed);
@@ -113,7 +114,7 @@ async fn merge_contested(
     }
     if !to_write.is_empty() {
         let merges: Vec<&Merge> = to_write.iter().map(|&at| &carts[at].merge).collect();
-        upsert(tx, &merges, key_fields, Overwrite::All).await?;
+        upsert(tx, &merges, &join_fields(fields), Overwrite::All).await?;
     }
     Ok(())
 }

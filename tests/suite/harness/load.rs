@@ -1,181 +1,30 @@
-//! Steady writes, a record of when each was acknowledged, and readers that hold every answer to it.
+//! Steady writes, and readers that hold every answer to the record of them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use cart_replica::mirror::Mirror;
 use cart_replica::time::Time;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use rdkafka::producer::Producer;
-use serde_json::Value;
 
-use super::sse::Stream;
-use super::{as_of, cart, deleted, seconds};
-use crate::model::{Mirror, WAREHOUSES};
+use super::followers::catch_up;
+use super::readers::{carts_of, read, read_mirror, watch};
+use super::record::{History, Record};
+use super::{as_of, seconds};
+use crate::model::WAREHOUSES;
 use crate::support::kafka::{Message, Topic};
 use crate::support::pod::{Client, Reply};
 use crate::support::{block_on, eventually, until};
 
-/// One thing said about a cart. Its place in the cart's history is its version.
-#[derive(Clone)]
-struct Step {
-    /// `None` is a null value.
-    json: Option<String>,
-    /// `None` is a removal.
-    warehouse: Option<&'static str>,
-    acknowledged: Option<Time>,
-}
-
-struct History {
-    id: String,
-    /// `None` if the cart comes by POST.
-    partition: Option<i32>,
-    /// Step 0 stands for the time before the cart existed.
-    steps: Vec<Step>,
-}
-
-impl History {
-    fn extend(&mut self, rng: &mut Rng) -> usize {
-        let (version, warehouse) = (self.steps.len(), WAREHOUSES[rng.usize(..WAREHOUSES.len())]);
-        let stays = self.steps[version - 1]
-            .warehouse
-            .filter(|_| rng.u8(..4) > 0)
-            .unwrap_or(warehouse);
-        let (json, warehouse) = match rng.u8(..10) {
-            0 if self.partition.is_some() => (None, None),
-            0 | 1 => (Some(deleted(&self.id, version as i64)), None),
-            _ => (Some(cart(&self.id, version as i64, stays)), Some(stays)),
-        };
-        self.steps.push(Step {
-            json,
-            warehouse,
-            acknowledged: None,
-        });
-        version
-    }
-
-    /// A new step that has a version, and so outranks all before it even if those are lost.
-    fn extend_with_version(&mut self, rng: &mut Rng) -> usize {
-        loop {
-            let step = self.extend(rng);
-            if self.steps[step].json.is_some() {
-                return step;
-            }
-            self.steps.pop();
-        }
-    }
-
-    fn message(&self, step: usize) -> Message {
-        Message {
-            partition: self.partition,
-            value: self.steps[step].json.clone().map(Into::into),
-            ..Message::null(&self.id)
-        }
-    }
-
-    /// A new step, or now and then an old state again, as a producer's retry would send it.
-    fn next_to_send(&mut self, rng: &mut Rng) -> usize {
-        let old = rng.usize(..self.steps.len());
-        if rng.u8(..5) == 0 && self.steps[old].json.is_some() {
-            old
-        } else {
-            self.extend(rng)
-        }
-    }
-}
-
-#[derive(Default)]
-struct Record {
-    carts: Mutex<Vec<History>>,
-    /// Odd while the database is going back in time, which may lose posted events and lower versions.
-    rewinds: AtomicU64,
-    /// Odd while there may be a hole. At any other time, one is a false alarm.
-    holes: AtomicU64,
-    /// Since when the replica has had all that it takes to know that nothing can be read.
-    garbled_at: Mutex<Option<Time>>,
-    stop_publishing: AtomicBool,
-    stop_posting: AtomicBool,
-    stop_reading: AtomicBool,
-    events: AtomicU64,
-    answers: AtomicU64,
-}
-
-impl Record {
-    fn add_carts(&self, partition: Option<i32>) {
-        let mut carts = self.carts.lock();
-        for number in carts.len()..carts.len() + 20 {
-            let before = Step {
-                json: None,
-                warehouse: None,
-                acknowledged: Some(Time::MIN),
-            };
-            carts.push(History {
-                id: format!("c{number}"),
-                partition,
-                steps: vec![before],
-            });
-        }
-    }
-
-    fn acknowledge(&self, cart: usize, step: usize) {
-        self.carts.lock()[cart].steps[step]
-            .acknowledged
-            .get_or_insert_with(Time::system);
-        self.events.fetch_add(1, SeqCst);
-    }
-
-    /// Holds a warehouse's answer to the record. `floors` are the steps that this pod has shown.
-    fn check(&self, warehouse: &str, reply: &Reply, floors: &mut HashMap<usize, usize>, posts_count: bool) {
-        let (answer, as_of) = (reply.json(), as_of(reply));
-        let knows_of_losses = self.garbled_at.lock().is_some_and(|time| time < as_of);
-        assert!(
-            !knows_of_losses,
-            "broken promise: a 200 as of {as_of}, when every event is refused"
-        );
-        let mut shown: HashMap<_, _> = answer["carts"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|cart| (cart["cart_id"].as_str().unwrap(), cart))
-            .collect();
-        for (number, History { id, partition, steps }) in self.carts.lock().iter().enumerate() {
-            let counts = partition.is_some() || posts_count;
-            let promised = steps
-                .iter()
-                .rposition(|step| counts && step.acknowledged.is_some_and(|time| time < as_of))
-                .unwrap_or(0);
-            let seen = floors.get(&number).copied().unwrap_or(0);
-            let least = promised.max(seen);
-            let cart = shown.remove(id.as_str());
-            let step = match cart {
-                Some(cart) => Some(cart["version"].as_u64().unwrap() as usize).filter(|&step| {
-                    let sent = steps
-                        .get(step)
-                        .filter(|step| step.warehouse == Some(warehouse))
-                        .and_then(|step| step.json.as_ref());
-                    step >= least && sent.is_some_and(|sent| serde_json::from_str::<Value>(sent).unwrap() == *cart)
-                }),
-                None => (least..steps.len()).find(|&step| steps[step].warehouse != Some(warehouse)),
-            };
-            let broken = || {
-                panic!(
-                    "broken promise: as of {as_of}, {id} had reached step {promised} and the pod had shown step {seen}, but {warehouse} has {cart:?}"
-                )
-            };
-            floors.insert(number, step.unwrap_or_else(broken));
-        }
-        assert!(shown.is_empty(), "broken promise: nobody sent {shown:?}");
-        self.answers.fetch_add(1, SeqCst);
-    }
-}
-
 pub struct Load {
     record: Arc<Record>,
+    /// And after them, any followers.
     pods: Vec<Client>,
+    mirror: Option<Mirror>,
     topic: Arc<Topic>,
     rng: Mutex<Rng>,
     publisher: Option<JoinHandle<()>>,
@@ -200,6 +49,7 @@ impl Load {
             readers: pods.iter().map(reader).collect(),
             record,
             pods,
+            mirror: None,
             topic,
             rng: Rng::with_seed(seed).into(),
             publisher: None,
@@ -207,6 +57,36 @@ impl Load {
         };
         load.resume_kafka();
         load
+    }
+
+    /// Holds these to the same checks as the pods, and two watchers too, which resume on all of them.
+    pub fn add_followers(&mut self, followers: Vec<Client>, mirror: Mirror) {
+        self.pods.extend(followers.clone());
+        self.mirror = Some(mirror.clone());
+        for follower in followers {
+            self.add_reader(move |record| read(record, &follower));
+        }
+        self.add_reader(move |record| read_mirror(record, &mirror));
+        for warehouse in [None, Some(WAREHOUSES[0])] {
+            let servers = self.pods.clone();
+            let rng = self.rng.lock().fork();
+            self.add_reader(move |record| watch(record, &servers, warehouse, rng));
+        }
+    }
+
+    fn add_reader(&mut self, read: impl FnOnce(&Record) + Send + 'static) {
+        let record = self.record.clone();
+        self.readers.push(thread::spawn(move || read(&record)));
+    }
+
+    pub fn resumes(&self) -> u64 {
+        self.record.resumes.load(SeqCst)
+    }
+
+    /// Returns once all have what was acknowledged before this call.
+    pub fn wait_until_fresh(&self) {
+        self.pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+        self.mirror.iter().for_each(catch_up);
     }
 
     /// Returns once all that was sent to Kafka has been acknowledged.
@@ -291,7 +171,8 @@ impl Load {
             let latest = |cart: &History| cart.steps.last()?.json.clone().filter(|_| cart.partition.is_none());
             let states: Vec<_> = self.record.carts.lock().iter().filter_map(latest).collect();
             eventually(|| self.pods[0].try_post(states.join("\n")).having(202));
-            self.pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+            *self.record.rewound_at.lock() = Time::system();
+            self.wait_until_fresh();
             self.record.rewinds.fetch_add(1, SeqCst);
         }
     }
@@ -323,7 +204,8 @@ impl Load {
                 .map(|cart| cart.steps.len() - 1)
                 .enumerate()
                 .collect();
-            self.record.check(warehouse, &reply, &mut last, true);
+            self.record
+                .check(warehouse, &carts_of(&reply), as_of(&reply), &mut last, true);
         }
         self.record.stop_reading.store(true, SeqCst);
         self.readers.drain(..).for_each(|reader| reader.join().unwrap());
@@ -388,39 +270,5 @@ fn post(record: &Record, pods: &[Client], mut rng: Rng) {
         }
         record.acknowledge(cart, step);
         thread::sleep(Duration::from_millis(100));
-    }
-}
-
-fn read(record: &Record, pod: &Client) {
-    let (mut floors, mut floors_since) = (HashMap::new(), 0);
-    for turn in (0..).take_while(|_| !record.stop_reading.load(SeqCst)) {
-        thread::sleep(Duration::from_millis(80));
-        let holes = record.holes.load(SeqCst);
-        let (warehouse, before) = (WAREHOUSES[turn % WAREHOUSES.len()], record.rewinds.load(SeqCst));
-        let reply = Reply::to(
-            pod.request("GET", &format!("/get/by-warehouse?warehouse_id={warehouse}"))
-                .timeout(seconds(2)),
-        );
-        assert!([0, 200, 503].contains(&reply.status), "{reply:?}");
-        let is_hole_expected = holes % 2 == 1 || record.holes.load(SeqCst) != holes;
-        let cause = reply.header("replica-incomplete");
-        assert!(cause.is_empty() || is_hole_expected, "a false alarm: {}", reply.text());
-        let steady = before % 2 == 0 && record.rewinds.load(SeqCst) == before;
-        if !steady || std::mem::replace(&mut floors_since, before) != before {
-            floors.clear();
-        }
-        if reply.status == 200 {
-            record.check(warehouse, &reply, &mut floors, steady);
-        }
-        // Only a stream shows all groups at one moment.
-        if turn % 25 == 0 {
-            let mut mirror = Mirror::default();
-            let stream = Stream::try_open(pod, "/watch/by-warehouse", seconds(2))
-                .into_iter()
-                .flatten();
-            stream
-                .take_while(|(name, _)| name == "snapshot")
-                .for_each(|(name, data)| mirror.apply(&name, data));
-        }
     }
 }

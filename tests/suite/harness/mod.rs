@@ -1,8 +1,11 @@
 //! What several test files share: shorthands, and the rig that faults are injected into.
 
 pub mod browser;
+pub mod followers;
 mod kafka_faults;
 pub mod load;
+mod readers;
+mod record;
 pub mod rig;
 pub mod secrets;
 pub mod serializers;
@@ -19,9 +22,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::runtime::Handle;
 
 pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
-use crate::support::block_on;
 use crate::support::kafka::Message;
 use crate::support::pod::{Client, Finished, Replica, Reply};
+use crate::support::process::Process;
+use crate::support::{block_on, port};
 
 pub fn message(id: &str, version: i64, warehouse: &str) -> Message {
     Message::new(id, cart(id, version, warehouse))
@@ -94,4 +98,21 @@ pub fn member(object: &str, name: &str) -> String {
     serde_json::from_str::<std::collections::BTreeMap<String, &serde_json::value::RawValue>>(object).unwrap()[name]
         .get()
         .to_owned()
+}
+
+/// Serves with a wall clock that is off by `offset`, such as "+5h".
+pub fn serve_with_wrong_clock(replica: &Replica, offset: &str) -> (Process, Client) {
+    let mut folders = std::fs::read_dir("/usr/lib")
+        .unwrap()
+        .map(|folder| folder.unwrap().path());
+    let library =
+        folders.find_map(|folder| Some(folder.join("faketime/libfaketimeMT.so.1")).filter(|path| path.exists()));
+    let client = Client::at(port());
+    let mut command = replica.command(&["serve"]);
+    command
+        .env("CART_REPLICA_HTTP__LISTEN", format!("127.0.0.1:{}", client.port))
+        .env("LD_PRELOAD", library.expect("libfaketime is missing"))
+        .env("FAKETIME", offset)
+        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    (Process::start(&mut command), client)
 }

@@ -8,6 +8,7 @@ use cart_replica::demo::PrivatePostgres;
 use cart_replica::metrics::ACTORS;
 use fastrand::Rng;
 
+use super::followers::Followers;
 use super::load::Load;
 use super::seconds;
 use crate::support::cluster::{BROKERS, Cluster};
@@ -26,6 +27,9 @@ pub enum Fault {
     PodFrozenHoldingLocks,
     PodComesAndGoes,
     ActorPanics,
+    FollowerKilled,
+    UpstreamFrozen,
+    BalancerMoves,
     ConnectionsCut,
     BackendKilled,
     PostgresCrashes,
@@ -52,6 +56,7 @@ pub struct Rig {
     pub load: Load,
     pub pods: Vec<Pod>,
     pub replica: Replica,
+    followers: Option<Followers>,
     proxy: Proxy,
     postgres: PrivatePostgres,
     pub(super) cluster: Option<Cluster>,
@@ -66,6 +71,14 @@ impl Rig {
 
     pub fn with_cluster(seed: u64) -> Self {
         Self::start(Some(Cluster::start()), seed)
+    }
+
+    pub fn and_followers(mut self) -> Self {
+        let (followers, mirror) = Followers::of(&self.pods);
+        let clients = followers.running.iter().map(|follower| follower.client.clone());
+        self.load.add_followers(clients.collect(), mirror);
+        self.followers = Some(followers);
+        self
     }
 
     fn start(cluster: Option<Cluster>, seed: u64) -> Self {
@@ -90,6 +103,7 @@ impl Rig {
             load,
             pods,
             replica,
+            followers: None,
             proxy,
             postgres,
             cluster,
@@ -114,7 +128,11 @@ impl Rig {
         self.load.resume_kafka();
         self.load.end_rewind();
         self.load.assert_unbroken();
-        for pod in &self.pods {
+        for pod in self
+            .pods
+            .iter()
+            .chain(self.followers.iter().flat_map(|followers| &followers.running))
+        {
             pod.get("/healthz").having(200).unwrap();
             assert_eq!(pod.metric("audit_differences_total"), 0.0);
         }
@@ -122,7 +140,7 @@ impl Rig {
     }
 
     pub(super) fn wait_until_fresh(&self) {
-        self.pods.iter().for_each(|pod| _ = pod.fresh("/count/by-warehouse"));
+        self.load.wait_until_fresh();
     }
 
     pub fn finish(mut self) {
@@ -175,6 +193,29 @@ impl Rig {
                 let actor = ACTORS[self.rng.usize(..ACTORS.len())];
                 self.panic(victim, actor);
             }
+            Fault::FollowerKilled => {
+                self.followers.as_ref().unwrap().running[victim]
+                    .process
+                    .signal(Signal::SIGKILL);
+                self.linger();
+                let Followers { running, settings, .. } = self.followers.as_mut().unwrap();
+                running[victim].process.wait();
+                running[victim] = settings[victim].launch_on(running[victim].port);
+            }
+            Fault::UpstreamFrozen => {
+                let all = self.pods.iter().chain(&self.followers.as_ref().unwrap().running);
+                let upstreams = Vec::from_iter(all.filter(|server| server.metric("followers") > 0.0));
+                let upstream = &self.rng.choice(upstreams).unwrap().process;
+                upstream.signal(Signal::SIGSTOP);
+                sleep(seconds(5));
+                upstream.signal(Signal::SIGCONT);
+            }
+            Fault::BalancerMoves => self
+                .followers
+                .as_ref()
+                .unwrap()
+                .balancer
+                .move_to(self.pods[victim].port),
             Fault::ConnectionsCut => {
                 self.admin().run(
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'cart-replica'",

@@ -1,10 +1,10 @@
 //! Requests to other services over HTTP, each bounded in time and size.
 
+use std::error::Error;
 use std::path::Path;
-use std::time::Duration;
 
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, RequestBuilder, StatusCode, Url};
+use reqwest::{Certificate, Client, ClientBuilder, RequestBuilder, StatusCode, Url};
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 
@@ -18,10 +18,8 @@ pub fn url(text: &str) -> Result<Url, String> {
 
 /// `ca` has the certificates to trust in place of the system's. Credentials go only where they are sent, so it
 /// takes no proxy and no redirect.
-pub fn client(ca: Option<&Path>, timeout: Duration) -> Result<Client, String> {
-    let mut builder = Client::builder().no_proxy().redirect(Policy::none()).timeout(timeout);
-    // A kept connection would belong to the thread that opened it, which may be busy.
-    builder = builder.pool_max_idle_per_host(0);
+pub fn builder(ca: Option<&Path>) -> Result<ClientBuilder, String> {
+    let mut builder = Client::builder().no_proxy().redirect(Policy::none());
     if let Some(path) = ca {
         let pem = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let certificates = Certificate::from_pem_bundle(&pem).unwrap_or_default();
@@ -30,15 +28,19 @@ pub fn client(ca: Option<&Path>, timeout: Duration) -> Result<Client, String> {
         }
         builder = builder.tls_certs_only(certificates);
     }
+    Ok(builder)
+}
+
+/// For a request now and then, from any thread.
+#[cfg(feature = "server")]
+pub fn client(ca: Option<&Path>, timeout: std::time::Duration) -> Result<Client, String> {
+    // A kept connection would belong to the thread that opened it, which may be busy.
+    let builder = builder(ca)?.timeout(timeout).pool_max_idle_per_host(0);
     builder.build().map_err(|error| cause(&error))
 }
 
 /// The error follows the service's name in a sentence.
 pub async fn fetch(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
-    let failed = |error: reqwest::Error| match error.is_timeout() {
-        true => "does not answer in time".to_owned(),
-        false => format!("cannot be reached: {}", cause(&error)),
-    };
     let mut response = request.send().await.map_err(failed)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
@@ -50,10 +52,16 @@ pub async fn fetch(request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), Str
     Ok((response.status(), body))
 }
 
+/// It follows the service's name in a sentence.
+pub fn failed(error: reqwest::Error) -> String {
+    match error.is_timeout() {
+        true => "does not answer in time".to_owned(),
+        false => format!("cannot be reached: {}", cause(&error)),
+    }
+}
+
 /// The innermost. The others only say that a request failed, and quote its URL.
-fn cause(error: &reqwest::Error) -> String {
-    anyhow::Chain::new(error)
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
+pub fn cause(error: &reqwest::Error) -> String {
+    let chain = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
 }
