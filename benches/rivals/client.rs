@@ -105,6 +105,22 @@ pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: D
     })
 }
 
+/// The microseconds that a request takes, when the next is sent as soon as it is answered.
+pub fn one_at_a_time(port: u16, requests: &[Vec<u8>], duration: Duration) -> f64 {
+    let mut connection = Connection::to(port);
+    let began = Instant::now();
+    let mut answers = 0;
+    while began.elapsed() < duration {
+        connection
+            .socket
+            .write_all(&requests[answers % requests.len()])
+            .unwrap();
+        connection.receive(Framing::Http);
+        answers += 1;
+    }
+    began.elapsed().as_secs_f64() * 1e6 / answers as f64
+}
+
 /// Each server's mean latency in microseconds, at 1,000 requests a second over ten connections.
 /// The servers' requests alternate. One that cannot be sent on time, because the one before it
 /// stalled, counts from when it was due.

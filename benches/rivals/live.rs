@@ -58,7 +58,7 @@ pub fn wait_for_balance(pods: &[Pod]) {
     });
 }
 
-fn check(shop: &Shop, pods: &[Pod]) {
+pub fn check(shop: &Shop, pods: &[Pod]) {
     for pod in pods {
         pod.fresh("/count/by-warehouse");
         shop.check(pod);
@@ -179,10 +179,23 @@ pub fn measure(stage: &Stage, shop: &mut Shop, figures: &mut Figures) {
 
 /// For each event that came due in this time, the milliseconds until the last pod showed it. Sorted.
 fn delays(pods: &[Pod], duration: Duration) -> Vec<f64> {
+    let pods: Vec<&Client> = pods.iter().map(|pod| &pod.client).collect();
+    let worst = |delays: Vec<f64>| delays.into_iter().fold(0.0, f64::max);
+    sorted(delays_on_each(&pods, duration).into_iter().map(worst))
+}
+
+pub fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values
+}
+
+/// For each event that came due in this time and that all of them showed, the milliseconds until each did.
+pub fn delays_on_each(servers: &[&Client], duration: Duration) -> Vec<Vec<f64>> {
     // The first stretch is left for the streams' snapshots.
     let from = Time::system() + duration / 4;
-    let watch = |pod: &Client| {
-        let stream = BufReader::with_capacity(1 << 20, pod.request("GET", "/watch/by-warehouse").send().unwrap());
+    let watch = |server: &Client| {
+        let stream = BufReader::with_capacity(1 << 20, server.request("GET", "/watch/by-warehouse").send().unwrap());
         let mut delays = Vec::new();
         for line in stream.lines().map(Result::unwrap) {
             let text = |name: &str| line.split_once(name)?.1.split('"').next();
@@ -193,29 +206,24 @@ fn delays(pods: &[Pod], duration: Duration) -> Vec<f64> {
             if line.starts_with(r#"data: {"cart_id""#)
                 && let Some(due) = time(r#""updated_at":""#).filter(|due| (from..from + duration).contains(due))
             {
-                delays.push((
-                    (text(r#""cart_id":""#).unwrap().to_owned(), due),
-                    Time::system().since(due).as_secs_f64() * 1e3,
-                ));
+                let event = (text(r#""cart_id":""#).unwrap().to_owned(), due);
+                delays.push((event, Time::system().since(due).as_secs_f64() * 1e3));
             }
         }
         panic!("the stream ended");
     };
-    let mut worst = HashMap::<_, f64>::new();
+    let mut by_event = HashMap::<_, Vec<f64>>::new();
     std::thread::scope(|scope| {
-        let watchers: Vec<_> = pods
+        let watchers: Vec<_> = servers
             .iter()
-            .map(|pod| &pod.client)
-            .map(|pod| scope.spawn(move || watch(pod)))
+            .map(|server| scope.spawn(move || watch(server)))
             .collect();
         for (event, delay) in watchers.into_iter().flat_map(|watcher| watcher.join().unwrap()) {
-            worst
-                .entry(event)
-                .and_modify(|known| *known = known.max(delay))
-                .or_insert(delay);
+            by_event.entry(event).or_default().push(delay);
         }
     });
-    let mut delays: Vec<_> = worst.into_values().collect();
-    delays.sort_by(f64::total_cmp);
-    delays
+    by_event
+        .into_values()
+        .filter(|delays| delays.len() == servers.len())
+        .collect()
 }

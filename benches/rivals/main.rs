@@ -8,6 +8,7 @@ mod backlog;
 mod bare;
 mod client;
 mod figures;
+mod followers;
 mod formats;
 mod live;
 mod machine;
@@ -33,6 +34,7 @@ enum Part {
     Reads,
     Queries,
     Live,
+    Followers,
     Old,
     Large,
     Release,
@@ -115,6 +117,9 @@ fn main() {
     }
     if wanted(Part::Live) {
         live::measure(&stage, &mut shop, figures);
+    }
+    if wanted(Part::Followers) {
+        followers::measure(&stage, &mut shop, figures);
     }
     drop(shop);
     if wanted(Part::Large) {

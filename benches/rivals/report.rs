@@ -22,6 +22,7 @@ fn rows(figures: &Figures) -> Vec<Row> {
     let ratio = |a: &str, b: &str| median(a) / median(b);
     let saving = |new, old| 100.0 * (1.0 - ratio(new, old));
     let growth = |name: &str| ratio(&format!("{name} at 10×"), name);
+    let with_followers = |what| ratio(&format!("Postgres's {what}, 2 pods and 30 followers"), &format!("Postgres's {what}, 2 pods"));
     let added_pod = (median("Database traffic, 16 pods") - median("Database traffic, 1 pod")) / 15.0;
     vec![
         ("Reads of a 200-cart warehouse, against nginx", ratio("Reads, cart-replica", "Reads, nginx"), "×", 0.6, 0.9),
@@ -44,6 +45,13 @@ fn rows(figures: &Figures) -> Vec<Row> {
         ("A count of a SKU, against one of a warehouse", ratio("Counts of a warehouse", "Counts of a SKU in a warehouse"), "×", 1.25, 1.05),
         ("A filtered count, against one in a tenth of the cache", ratio("A new filtered count of a warehouse", "The same in a tenth of the cache"), "×", 1.5, 1.1),
         ("The last page of all carts, against the first", ratio("The last page of all carts", "The first page of all carts"), "×", 1.25, 1.05),
+        ("Postgres's transactions with 30 followers, against none", with_followers("transactions"), "×", 1.1, 1.0),
+        ("Its connections", with_followers("connections"), "×", 1.1, 1.0),
+        ("An upstream's CPU for each follower", median("An upstream's CPU for each follower"), "% of a core", 1.0, 0.2),
+        ("A follower's hop, p99", median("A follower's hop, p99"), " ms", 15.0, 3.0),
+        ("A new follower is ready, against a new pod", ratio("New follower to ready", "New pod to ready, beside it"), "×", 1.0, 0.5),
+        ("A resume after 2% changed, against the snapshots", median("A resume after 2% of the carts changed"), "%", 5.0, 2.5),
+        ("A count from the mirror, against one over HTTP", ratio("A count over HTTP", "A count from the mirror"), "× sooner", 20.0, 100.0),
         ("Cost of an event at ten times the carts", growth("Postgres and pod CPU an event"), "×", 1.5, 1.1),
         ("Cost of a read at ten times the carts", growth("Time for a read"), "×", 1.5, 1.1),
         ("Cost of a cart at ten times the carts", growth("Memory for a cart"), "×", 1.5, 1.1),
