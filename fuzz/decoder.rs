@@ -7,9 +7,10 @@ use std::sync::{Arc, LazyLock};
 
 use cart_replica::allocator::Counting;
 use cart_replica::blob::Blob;
-use cart_replica::cache::Packer;
+use cart_replica::cache::{Packer, Stamp};
 use cart_replica::event::{
-    Content, Decoder, Derived, Entry, Event, Header, ProtoFile, Record, Rules, Schema, SchemaId, Schemas, Source, split,
+    Content, Decoder, Derived, Entry, Event, Header, Membership, ProtoFile, Record, Rules, Schema, SchemaId, Schemas,
+    Source, split, values_of,
 };
 use cart_replica::time::Time;
 use serde_json::value::RawValue;
@@ -90,26 +91,27 @@ fn check_event(decoder: &Decoder, event: &Event) {
     entry.apply(&event.fact);
     assert_eq!(Entry::from_blob(&entry.to_blob()).unwrap(), entry);
 
-    let Some(content @ Content::Cart { cart, unkept }) = event.state().map(|state| &state.content) else {
+    let Some(content @ Content::Cart { cart, .. }) = event.state().map(|state| &state.content) else {
         return;
     };
     assert_eq!(*cart.id, event.id);
     assert!(serde_json::from_str::<&RawValue>(&cart.json).is_ok() && !cart.json.contains(['\r', '\n']));
 
     // What the cache derives from the kept document is what the decoder found in the event.
-    let derived = Derived::new(cart, decoder.rules());
-    let keys = derived.keys.iter().map(|key| key.as_deref().map(str::to_owned));
-    assert_eq!(Some(keys.collect()), event.keys);
-    let packed = Packer::new(Arc::new(decoder.rules().clone())).pack(cart);
+    assert_eq!(Some(values_of(cart, &decoder.rules().index_fields())), event.keys);
+    let packed = Packer::new(Arc::new(decoder.rules().clone())).pack(cart, Stamp(0));
     assert_eq!(&packed.unpack(), cart);
-    assert!(
-        packed
-            .addends()
-            .map(|addend| addend.is_some())
-            .eq(derived.addends.iter().map(Option::is_some))
-    );
+    let derived = Derived::new(cart, decoder.rules());
+    for (index, memberships) in derived.memberships.iter().enumerate() {
+        for Membership { key, .. } in memberships {
+            assert_eq!(packed.addends(index, key.as_bytes()).count(), derived.addends.len());
+        }
+    }
 
-    let exported = decoder.export(cart, unkept);
+    // Only what was posted is exported.
+    let Some(exported) = decoder.export(&event.id, &entry).next() else {
+        return;
+    };
     let events: Vec<_> = split(exported.as_bytes())
         .map(|event| event.unwrap().unwrap())
         .collect();
