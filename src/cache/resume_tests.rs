@@ -201,6 +201,7 @@ fn a_resume_sends_only_what_concerns_it_and_a_removal_before_versions_start_agai
     client.catch_up();
     let cursor = bench.writer.cache().cursor().unwrap();
 
+    bench.upsert([bench.cart("again", 8, "w2")]);
     bench.apply(["again", "far"].map(|id| Change::Remove(id.to_owned(), Removal::Deleted)));
     bench.upsert([
         bench.cart("again", 1, "w1"),
@@ -213,6 +214,21 @@ fn a_resume_sends_only_what_concerns_it_and_a_removal_before_versions_start_agai
     assert_eq!(names, ["resumed", "remove", "remove", "upsert", "synced"]);
     assert!(client.text.contains(r#"{"cart_id":"left","reason":"moved"}"#));
     assert_eq!(Vec::from_iter(client.mirror.carts.keys()), ["again", "same"]);
+}
+
+#[test]
+fn an_erasure_is_told_even_by_a_cache_that_never_got_the_cart() {
+    let [mut ahead, mut behind] = [(); 2].map(|()| Bench::new(""));
+    ahead.upsert([ahead.cart("c1", 1, "w1")]);
+    let query = subject(0, Some("w1"));
+    let mut client = Client::new(&mut ahead, &query);
+    client.catch_up();
+    // The erasure has struck the cart out of that row of the feed.
+    behind.apply([]);
+    behind.apply([Change::Remove("c1".to_owned(), Removal::Erased)]);
+    client.resume(&mut behind, &query, ahead.writer.cache().cursor().unwrap());
+    client.catch_up();
+    assert!(client.text.starts_with("event: resumed") && client.mirror.carts.is_empty());
 }
 
 #[test]
@@ -241,8 +257,12 @@ fn a_cursor_serves_for_five_minutes_and_only_in_its_own_history() {
         &mut bench,
         changed(|cursor| cursor.time = cursor.time + seconds(9))
     ));
-    for (later, expected) in [(300, true), (61, false)] {
+    // While the store cannot be read, nothing is forgotten.
+    for (later, is_read, expected) in [(300, true, true), (3600, false, true), (0, true, false)] {
         bench.now = bench.now + seconds(later);
+        if is_read {
+            bench.apply([]);
+        }
         assert_eq!(resumes(&mut bench, cursor.clone()), expected);
     }
 
@@ -293,6 +313,13 @@ fn a_follower_that_stops_reading_is_dropped_before_its_frames_take_much() {
         follower.stream.as_ref().unwrap().has_ended()
     };
     assert!((0..40).find(has_ended) > Some(10));
+
+    let mut loading = Follower::new(None);
+    loading.connect(&mut pod);
+    (0..40).for_each(|_| pod.apply([Change::Upsert(cart.clone())]));
+    assert!(!loading.stream.as_ref().unwrap().has_ended());
+    loading.read(usize::MAX).unwrap();
+    assert!(loading.loads == 1 && loading.stream.unwrap().has_ended());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::checksum::Checksum;
 use super::freshness::Freshness;
 use super::history::{Departure, Position, Stamp};
-use crate::event::{Cart, Change, Changes};
+use crate::event::{Cart, Change, Changes, Removal};
 use crate::holes::Holes;
 use crate::time::Time;
 use crate::wire::Reason;
@@ -24,7 +24,7 @@ pub struct Update {
     pub holes: Holes,
     /// In the order that the store made them.
     pub edits: Vec<Edit>,
-    /// Of the writes that the edits skip. Only a resume skips any.
+    /// Those that the edits need not show: of an erasure, or of the writes that a resume skips.
     pub departures: Vec<Departure>,
     pub newest_event: Time,
     /// Of a part of the upstream's cache, after this step.
@@ -43,10 +43,17 @@ impl Update {
     /// Adds a row of the feed.
     pub fn add(&mut self, stamp: Stamp, changes: Changes) {
         self.newest_event = self.newest_event.max(changes.newest_event);
-        self.edits.extend(changes.carts.into_iter().map(|change| match change {
-            Change::Upsert(cart) => Edit::Upsert(stamp, cart),
-            Change::Remove(id, removal) => Edit::Remove(stamp, id.into_bytes().into(), removal.into()),
-        }));
+        for change in changes.carts {
+            if let Change::Remove(id, Removal::Erased) = &change {
+                // The cache may never have seen where the cart was.
+                self.departures
+                    .extend(Departure::new(id.as_bytes(), &[], stamp, Reason::Deleted, Time::MIN));
+            }
+            self.edits.push(match change {
+                Change::Upsert(cart) => Edit::Upsert(stamp, cart),
+                Change::Remove(id, removal) => Edit::Remove(stamp, id.into_bytes().into(), removal.into()),
+            });
+        }
     }
 }
 

@@ -99,10 +99,10 @@ impl Writer {
     /// With an `arrival`, it is the last step to its position. Returns how many carts its checksum covered.
     pub fn update(&mut self, mut update: Update, arrival: Option<Arrival>, now: Time) -> Result<usize, Differs> {
         self.set_out(&update);
-        update
-            .departures
-            .iter()
-            .for_each(|departure| self.journal.add(departure.clone()));
+        for departure in &mut update.departures {
+            departure.noted = now;
+            self.journal.add(departure.clone());
+        }
         let cutoff = self.cache.cutoff(now, None);
         for step in update.edits.chunks(CHANGES_IN_A_STEP) {
             let prepared: Vec<Prepared> = step.iter().map(|edit| self.prepare(edit, cutoff)).collect();
@@ -198,8 +198,10 @@ impl Writer {
             self.make_in_steps(removals.collect(), now);
         }
         self.watchers.advance_within(now, &self.cache);
+        // Through an outage, cursors stay at the last read, and must go on serving.
+        let last_read = self.cache.standing().map_or(now, |standing| standing.read.as_of);
         self.journal
-            .trim(now, MIN_JOURNAL_BYTES.max(self.cache.summary().bytes));
+            .trim(last_read, MIN_JOURNAL_BYTES.max(self.cache.summary().bytes));
         let mut published = self.cache.published.write();
         published.expired_until = now;
         published.journal_bytes = self.journal.bytes();

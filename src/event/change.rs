@@ -10,6 +10,8 @@ use crate::time::Time;
 pub enum Removal {
     Deleted,
     Filtered,
+    /// Its earlier changes may have been struck out of the feed.
+    Erased,
 }
 
 /// What a cache must do about one cart.

@@ -44,9 +44,10 @@ impl Builder {
         self
     }
 
-    /// Follows only the carts that have one of these values in the index's first field, and not all.
+    /// Follows only the index's groups that have one of these values in its first field.
     ///
-    /// A question must then name such a value, in an index that starts with the same field. Any other is an error.
+    /// A question must then name such a value, in that index or in one that adds further fields to it. Any other is
+    /// an error.
     pub fn only(mut self, index: impl Into<String>, values: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.only = Some((index.into(), values.into_iter().map(Into::into).collect()));
         self

@@ -58,7 +58,9 @@ impl Keeper {
     }
 
     fn replica_for(&self, terms: Terms) -> Result<Arc<Replica>, String> {
-        Replica::new(terms, &self.settings, self.link.clock.clone()).map(Arc::new)
+        let replica = Replica::new(terms, &self.settings, self.link.clock.clone());
+        // In a rollout, the next upstream may have the index that this one lacks.
+        replica.map(Arc::new).inspect_err(|_| self.link.move_on())
     }
 
     /// Follows one upstream for as long as it can.

@@ -27,8 +27,8 @@ pub(super) struct Replica {
     sum_fields: Arc<[Field]>,
     /// For each index: that of `/count`, and that of `/watch`.
     grammars: Vec<[Grammar; 2]>,
-    /// The field that the subject goes by, and its values.
-    followed: Option<(Field, BTreeSet<String>)>,
+    /// The subject's index, and the values of its first field.
+    followed: Option<(IndexFields, BTreeSet<String>)>,
     max_staleness: Duration,
     clock: Arc<Clock>,
 }
@@ -61,7 +61,7 @@ impl Replica {
                 _ => Keys::Under(values.iter().map(|value| value.clone() + IndexFields::JOINT).collect()),
             };
             subject = Some(Subject { index, keys });
-            followed = Some((fields.0[0].clone(), values));
+            followed = Some((fields.clone(), values));
         }
         let grammars = |(index, fields): (usize, &IndexFields)| {
             [Verb::Count, Verb::Watch].map(|verb| Grammar {
@@ -111,15 +111,18 @@ impl Replica {
             .parse(own.map(|(name, value)| Parameter::new(name, value)))
             .map_err(Error::wrong)?;
 
-        if let Some((field, values)) = &self.followed {
+        if let Some((IndexFields(followed), values)) = &self.followed {
+            let field = &followed[0];
+            // A cart that lacks one of the followed fields is in no group that the mirror has.
+            let has_its_carts = fields.0[0] == *field && followed.iter().all(|followed| fields.0.contains(followed));
             let is_followed = |key: &String| {
                 key.split(IndexFields::JOINT)
                     .next()
                     .is_some_and(|first| values.contains(first))
             };
-            if fields.0[0] != *field || !query.subject.keys.listed().iter().all(is_followed) {
+            if !has_its_carts || !query.subject.keys.listed().iter().all(is_followed) {
                 let fault = format!(
-                    "the mirror has only the carts with some values of `{field}`, and the question goes beyond them"
+                    "the mirror has only some groups of one index, by `{field}`, and the question goes beyond them"
                 );
                 return Err(Error::Wrong(fault));
             }

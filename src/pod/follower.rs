@@ -14,12 +14,14 @@ use std::time::Duration;
 use actix::{Arbiter, ArbiterHandle};
 use actix_web::dev::ServerHandle;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::front::{Front, cores, listen};
 use super::running::{DRAIN, drain_after, finish_requests};
 use crate::actors::messages::ShuttingDown;
 use crate::actors::{CacheMailboxes, CacheWriter, Follower, Timekeeper};
+use crate::back_off::back_off;
+use crate::cache::Cache;
 use crate::config::Config;
 use crate::http::Api;
 use crate::metrics::Metrics;
@@ -28,6 +30,8 @@ use crate::upstream::{Link, Terms};
 
 /// As a rule the first generation has its terms, and need not be replaced. Connections wait in the listener meanwhile.
 const MAX_WAIT_FOR_TERMS: Duration = Duration::from_secs(1);
+const LONGEST_BETWEEN_GENERATIONS: Duration = Duration::from_secs(5);
+const MAX_LAG_OF_SUCCESSOR: Duration = Duration::from_millis(200);
 
 /// What the generations share.
 pub struct Following {
@@ -44,9 +48,8 @@ struct Generation {
     api: Api,
     other_terms: watch::Receiver<Option<Terms>>,
     cache_writer: Mailbox<ShuttingDown>,
-    /// The follower and the timekeeper.
-    feeders: Vec<Child>,
-    _cache_writer: Child,
+    /// They stop when it is dropped.
+    _actors: [Child; 3],
 }
 
 impl Following {
@@ -84,19 +87,21 @@ impl Following {
         }
     }
 
-    /// Returns once the upstream has other terms, and a generation for those is ready.
+    /// Returns once an upstream has other terms, and a generation for those is fit to take over. Meanwhile the current
+    /// one goes on with any upstream that suits it.
     async fn successor(&self, current: &mut Generation) -> anyhow::Result<Generation> {
-        let mut terms = other_terms(&mut current.other_terms).await;
-        // They would take the link from one upstream to the next, under the successor's feet.
-        current.feeders.clear();
+        let mut attempts = 0;
         loop {
-            tracing::info!("taking the upstream's rules");
+            let terms = other_terms(&mut current.other_terms).await;
+            tracing::info!("taking an upstream's rules");
             let mut next = self.generation(Some(terms))?;
-            let mut refreshes = next.front.cache.refreshes();
-            terms = tokio::select! {
-                _ = refreshes.changed() => return Ok(next),
-                terms = other_terms(&mut next.other_terms) => terms,
-            };
+            tokio::select! {
+                () = is_as_fresh(&next.front.cache, &current.front.cache) => return Ok(next),
+                // In a rollout, upstreams differ.
+                _ = other_terms(&mut next.other_terms) => drop(next),
+            }
+            sleep(back_off(attempts, LONGEST_BETWEEN_GENERATIONS)).await;
+            attempts += 1;
         }
     }
 
@@ -134,12 +139,12 @@ impl Following {
         };
         let link = self.link.clone();
         Ok(Generation {
-            feeders: vec![
+            cache_writer: cache_writer.mailbox(),
+            _actors: [
                 follower.start(&self.cache_thread, job),
                 timekeeper.start(&Arbiter::current(), Timekeeper { link }),
+                cache_writer.start(&self.cache_thread, front.cache_writer(cache)),
             ],
-            cache_writer: cache_writer.mailbox(),
-            _cache_writer: cache_writer.start(&self.cache_thread, front.cache_writer(cache)),
             front,
             api,
             other_terms,
@@ -154,16 +159,22 @@ impl Following {
     }
 }
 
+/// The next that the follower tells of.
 async fn other_terms(told: &mut watch::Receiver<Option<Terms>>) -> Terms {
-    let terms = told
-        .wait_for(Option::is_some)
-        .await
-        .ok()
-        .and_then(|terms| terms.clone());
+    let terms = told.changed().await.ok().and_then(|()| told.borrow().clone());
     match terms {
         Some(terms) => terms,
         None => std::future::pending().await,
     }
+}
+
+/// Returns once `next` is loaded, and has read the store about as lately as `current`.
+async fn is_as_fresh(next: &Cache, current: &Cache) {
+    let age = |cache: &Cache| cache.standing().map(|standing| standing.read.age());
+    let will_do = |_: &()| {
+        age(next).is_some_and(|next| age(current).is_none_or(|current| next <= current + MAX_LAG_OF_SUCCESSOR))
+    };
+    _ = next.refreshes().wait_for(will_do).await;
 }
 
 impl Generation {

@@ -111,7 +111,8 @@ impl Link {
         }
     }
 
-    pub(super) fn move_on(&self) {
+    /// To the next address.
+    pub fn move_on(&self) {
         self.turn.fetch_add(1, Ordering::Relaxed);
     }
 

@@ -22,6 +22,8 @@ const MAX_WAIT_FOR_HEAD: Duration = Duration::from_secs(5);
 const MAX_SILENCE: Duration = Duration::from_secs(3);
 /// One that has not read the store for this long may be cut off, so another is tried. The same again at most is added as jitter.
 const PATIENCE_MILLIS: u64 = 4000;
+/// The same state looks a little fresher upstream, by the time that its frames take.
+const MIN_GAIN: Duration = Duration::from_millis(500);
 const MAX_GREETING_BYTES: usize = 1 << 20;
 
 /// What to do to the cache.
@@ -191,5 +193,7 @@ impl Session {
 fn is_fresher(times: Times, cache: &Cache) -> bool {
     let age = times.now.since(times.read);
     let has_as_of = times.as_of.is_some();
-    cache.standing().is_none_or(|own| has_as_of && age < own.read.age())
+    cache
+        .standing()
+        .is_none_or(|own| has_as_of && age + MIN_GAIN < own.read.age())
 }

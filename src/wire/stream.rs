@@ -71,7 +71,7 @@ pub enum Reason {
 impl From<Removal> for Reason {
     fn from(removal: Removal) -> Self {
         match removal {
-            Removal::Deleted => Self::Deleted,
+            Removal::Deleted | Removal::Erased => Self::Deleted,
             Removal::Filtered => Self::Filtered,
         }
     }

@@ -70,6 +70,14 @@ fn a_mirror_of_some_warehouses_answers_for_those_and_refuses_to_guess_at_others(
             "{index} {parameters:?}"
         );
     }
+    // It would lack the carts that have no items.
+    let of_skus = Mirror::following([pod.url("")]).only("sku", ["w1"]).start().unwrap();
+    catch_up(&of_skus);
+    assert!(matches!(
+        of_skus.count("warehouse", &[("warehouse_id", "w1")]),
+        Err(Error::Wrong(_))
+    ));
+    drop(of_skus);
     until_eq(|| pod.metric("followers"), 1.0);
     drop(mirror);
     until_eq(|| pod.metric("followers"), 0.0);

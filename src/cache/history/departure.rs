@@ -58,7 +58,7 @@ pub struct Departure {
     pub expired: Time,
     /// No earlier than it happened.
     pub noted: Time,
-    /// The id, and then a [`Former`] for each index.
+    /// The id, and then a [`Former`] for each index. With none, it may have left any group.
     runs: Box<[u8]>,
 }
 
@@ -99,8 +99,8 @@ impl Departure {
         Runs(&self.runs).next().unwrap_or_default()
     }
 
-    pub(in crate::cache) fn may_have_left(&self, subject: &Subject) -> bool {
-        let former = Runs(&self.runs).nth(1 + subject.index).unwrap_or(Former::NONE);
+    pub(super) fn may_have_left(&self, subject: &Subject) -> bool {
+        let former = Runs(&self.runs).nth(1 + subject.index).unwrap_or_default();
         let overlaps = |listed: &String| match &subject.keys {
             Keys::Under(_) => former.starts_with(listed.as_bytes()) || listed.as_bytes().starts_with(former),
             Keys::One(_) | Keys::Each(_) => listed

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::cursor::Cursor;
-use super::departure::{Departure, ids_of};
+use super::departure::ids_of;
 use super::journal::Journal;
 use crate::cache::held::Charge;
 use crate::cache::packed::PackedCart;
@@ -45,10 +45,7 @@ impl Difference {
         let then = query.filter.span(cutoff, cursor.as_of);
         let is_written = |cart: &PackedCart| !cursor.position.has(cart.stamp());
         let has_crossed = |cart: &PackedCart| has_crossed(cart, then, selector.span);
-        let departures = journal.news_for(cursor, cutoff);
-        let departures: Vec<&Departure> = departures
-            .filter(|departure| departure.may_have_left(&query.subject))
-            .collect();
+        let departures = journal.news_for(Some(&query.subject), cursor, cutoff);
         let departed = ids_of(&departures);
         let is_changed = |cart: &PackedCart| is_written(cart) || has_crossed(cart) || departed.contains(cart.id());
         let changed = scope.carts_where(&query.subject, is_changed);

@@ -1,6 +1,6 @@
 //! The departures of the last minutes.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use super::cursor::Cursor;
 use super::departure::Departure;
 use super::position::Stamp;
 use crate::cache::carts::Delta;
+use crate::query::Subject;
 use crate::time::Time;
 
 /// Five minutes, and room for a write that took long to commit.
@@ -91,14 +92,25 @@ impl Journal {
         self.pages.into_iter().flat_map(|page| page.departures.clone())
     }
 
-    /// Those that the cursor's client may not have heard of, oldest first. It has dropped the carts from before `cutoff`.
-    pub fn news_for<'a>(&'a self, cursor: &'a Cursor, cutoff: Time) -> impl Iterator<Item = &'a Departure> {
+    /// Those that a client of the subject, or of all carts, may not have heard of at its cursor, oldest first.
+    /// It has dropped the carts from before `cutoff`.
+    pub fn news_for(&self, subject: Option<&Subject>, cursor: &Cursor, cutoff: Time) -> Vec<&Departure> {
         let pages = self
             .pages
             .iter()
             .filter(|page| page.last_noted >= cursor.time - CLOCK_MARGIN);
-        let is_news =
-            move |departure: &&Departure| !cursor.position.has(departure.stamp) || departure.expired >= cutoff;
-        pages.flat_map(|page| &page.departures).filter(is_news)
+        let is_news = |departure: &&Departure| !cursor.position.has(departure.stamp) || departure.expired >= cutoff;
+        let news = pages.flat_map(|page| &page.departures).filter(is_news);
+        let Some(subject) = subject else { return news.collect() };
+        // Once a cart has left, its end elsewhere matters too: it may come back with a lower version.
+        let mut departed = HashSet::new();
+        let mut concerning = Vec::new();
+        for departure in news {
+            if departure.may_have_left(subject) || departed.contains(departure.id()) {
+                departed.insert(departure.id());
+                concerning.push(departure);
+            }
+        }
+        concerning
     }
 }

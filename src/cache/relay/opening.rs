@@ -136,13 +136,7 @@ impl View {
             return Box::new(departures.map(Item::Departure).chain(carts.into_iter().map(Item::Cart)));
         };
         // A follower expires carts by itself.
-        let departures = self.journal.news_for(cursor, Time::MAX);
-        let concerns_it = |departure: &&Departure| {
-            self.subject
-                .as_ref()
-                .is_none_or(|subject| departure.may_have_left(subject))
-        };
-        let departures: Vec<&Departure> = departures.filter(concerns_it).collect();
+        let departures = self.journal.news_for(self.subject.as_ref(), cursor, Time::MAX);
         let departed = ids_of(&departures);
         let changed = self.carts_where(|cart| !cursor.position.has(cart.stamp()) || departed.contains(cart.id()));
 

@@ -71,8 +71,9 @@ impl Subscription {
         self.opening.is_some()
     }
 
+    /// An opening is always finished, so that even a follower whose load outlasts its queue has a state to resume from.
     pub fn has_ended(&self) -> bool {
-        !self.queue.is_open()
+        !self.is_opening() && !self.queue.is_open()
     }
 
     /// `None` if there is none now.

@@ -21,7 +21,12 @@ const LONGEST_WRITE: Duration = Duration::from_secs(30);
 
 /// Which cursors the departures at `now` are enough for.
 pub async fn horizon(tx: &Tx, evidence: &Evidence, now: Time, window: Duration) -> Result<Horizon> {
-    let row = tx.one("SELECT last_erasure::xid FROM epoch", &[]).await?;
+    // As a stamp, a very old one would pass for one that is yet to come.
+    let sql = "
+        SELECT CASE WHEN pg_snapshot_xmax(pg_current_snapshot())::text::bigint - last_erasure::text::bigint < 2 ^ 30
+                    THEN last_erasure::xid END AS last_erasure
+        FROM epoch";
+    let row = tx.one(sql, &[]).await?;
     let after_collected = evidence.forgotten_until() + window + Duration::from_millis(1);
     Ok(Horizon {
         since: after_collected.max(now - JOURNAL_SPAN + LONGEST_WRITE),

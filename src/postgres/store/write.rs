@@ -54,7 +54,7 @@ pub async fn write(tx: &Tx, rules: &Rules, news: News) -> Result<Vec<Outcome>> {
         mut evidence,
         forgotten,
     } = news;
-    let removals = forgotten.into_iter().map(|id| Change::Remove(id, Removal::Deleted));
+    let removals = forgotten.into_iter().map(|id| Change::Remove(id, Removal::Erased));
     if events.is_empty() {
         append_to_feed(tx, removals.collect(), newest_event, &evidence).await?;
         return Ok(Vec::new());
