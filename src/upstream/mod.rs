@@ -17,6 +17,6 @@ pub enum Error {
     #[error("the upstream {url} {fault}")]
     Unavailable { url: String, fault: String },
     /// A cache that is made for these can follow it.
-    #[error("the upstream has other rules")]
+    #[error("the upstream's rules are not in use here yet")]
     OtherTerms(Box<Terms>),
 }
