@@ -164,7 +164,7 @@ impl RefusalLog {
             false => "kept as dead letters",
         };
         let events = std::mem::take(&mut self.since_then);
-        // What follows is particular to the event, and a transform's error may quote any of its fields.
+        // Only the gist, since a transform's error may quote any of the event's fields.
         let latest_cause = latest.gist();
         tracing::warn!(events, latest_cause, "events were refused, and {fate}");
         self.last_line = Some(Instant::now());
