@@ -74,6 +74,8 @@ pub struct Decoded {
     pub ignored: u64,
     pub newest_event: Time,
     pub evidence: Evidence,
+    /// Its write kept failing, so all its records are among the letters.
+    pub is_buried: bool,
 }
 
 impl Decoded {
@@ -87,6 +89,7 @@ impl Decoded {
             ignored: 0,
             newest_event: Time(0),
             evidence: Evidence::default(),
+            is_buried: false,
         }
     }
 }

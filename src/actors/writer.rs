@@ -120,7 +120,9 @@ impl Writer {
         self.metrics.events.with(Outcome::Applied).inc_by(unnamed_nulls);
         let ignored = tasks.iter().map(|decoded| decoded.ignored).sum();
         self.metrics.events_ignored.inc_by(ignored);
-        self.metrics.tasks_done.inc_by(tasks.len() as u64);
+        let buried = tasks.iter().filter(|decoded| decoded.is_buried).count();
+        self.metrics.tasks_buried.inc_by(buried as u64);
+        self.metrics.tasks_done.inc_by((tasks.len() - buried) as u64);
     }
 }
 

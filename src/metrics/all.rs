@@ -80,11 +80,11 @@ impl Default for Metrics {
                 tasks_retried: tasks.with_label_values(&["retried"]),
                 tasks_split: tasks.with_label_values(&["split"]),
                 tasks_buried: tasks.with_label_values(&["buried"]),
-                events: events.clone(),
                 duration: duration("worker"),
             },
             writer: Writer {
                 tasks_done: tasks.with_label_values(&["done"]),
+                tasks_buried: tasks.with_label_values(&["buried"]),
                 events: events.clone(),
                 events_ignored: declare.counter("events_ignored_total", "Debezium messages that are about no row."),
                 errors: supervisor.errors.with_label_values(&["writer"]),

@@ -36,13 +36,13 @@ pub struct Worker {
     pub tasks_retried: IntCounter,
     pub tasks_split: IntCounter,
     pub tasks_buried: IntCounter,
-    pub events: Events,
     pub duration: Histogram,
 }
 
 #[derive(Clone)]
 pub struct Writer {
     pub tasks_done: IntCounter,
+    pub tasks_buried: IntCounter,
     pub events: Events,
     pub events_ignored: IntCounter,
     pub errors: IntCounter,

@@ -7,7 +7,7 @@ use cart_replica::time::Time;
 use serde_json::json;
 
 use crate::harness::sse::Stream;
-use crate::harness::{assert_mentions, cart, cart_at, database, deleted, posted, seconds, with, write};
+use crate::harness::{assert_mentions, cart, cart_at, database, deleted, posted, reject_where, seconds, with, write};
 use crate::support::kafka::Message;
 use crate::support::pod::{Finished, Replica};
 use crate::support::{block_on, postgres, until};
@@ -128,6 +128,29 @@ fn after_erase_the_schema_holds_nothing_of_the_shopper_even_if_the_topic_is_read
         assert_eq!(early_pod.unwrap_or_else(|| next.pod()).carts_in("w1"), ["other@1"]);
         assert_forgotten(&next);
     }
+}
+
+#[test]
+fn an_erased_event_whose_write_keeps_failing_leaves_no_dead_letter() {
+    let replica = Replica::with_kafka(1, RULES);
+    let pod = replica.pod();
+    let earlier = Time::system() - seconds(60);
+    let of_user = |id, user| Message {
+        millis: Some(earlier.0 / 1_000_000),
+        ..Message::new(
+            id,
+            with(cart_at(id, 1, "w1", earlier), &format!(r#""user_id":"{user}""#)),
+        )
+    };
+    replica.run(&["erase", "--by", "user", "SECRET-user"]).success();
+    reject_where(&replica.sql(), "new.id IN ('theirs', 'other')");
+    replica
+        .topic()
+        .publish([of_user("theirs", "SECRET-user"), of_user("other", "other-user")]);
+    pod.fresh("/count/by-warehouse");
+    let letters = replica.dead_letters();
+    assert_eq!(letters.len(), 1);
+    assert_mentions(letters[0]["payload"].as_str().unwrap(), &["other-user"]);
 }
 
 #[test]

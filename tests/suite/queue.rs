@@ -4,18 +4,10 @@ use cart_replica::event::{Batch, Mark, Record, Source};
 use cart_replica::postgres::Mode;
 use cart_replica::postgres::queue::{self, Advance, NewTask};
 
-use crate::harness::{assert_mentions, cart, database, hole, message};
+use crate::harness::{assert_mentions, cart, database, hole, message, reject_where};
 use crate::support::kafka::Message;
 use crate::support::pod::Replica;
-use crate::support::postgres::Sql;
 use crate::support::{block_on, eventually, until, until_eq};
-
-fn reject_where(sql: &Sql, condition: &str) {
-    sql.run(&format!(
-        "CREATE FUNCTION reject() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not this one'; END $$;
-         CREATE TRIGGER reject BEFORE INSERT ON carts FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION reject()"
-    ));
-}
 
 #[test]
 fn an_unreadable_event_becomes_a_dead_letter_and_holds_up_nothing() {

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use crate::actors::messages::Decoded;
-use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Remains, Schemas, Source, State};
+use crate::event::{Batch, Decoder, Event, Fact, Reading, Record, Refusal, Road, Schemas, Source, State};
 use crate::holes::Tally;
 use crate::postgres::dead_letters::Letter;
 use crate::postgres::queue::Task;
@@ -57,12 +57,9 @@ impl<'a> Decoding<'a> {
                 }
                 Err(refusal) => {
                     tally.add_refused(record, &refusal);
-                    let remains = catch_unwind(AssertUnwindSafe(|| road.remains())).unwrap_or_default();
-                    self.bytes += remains.bytes();
-                    decoded.letters.push(Letter {
-                        remains,
-                        ..letter(task, batch.source, record.clone(), refusal)
-                    });
+                    let letter = letter(task, batch.source, record, &road, refusal);
+                    self.bytes += letter.remains.bytes();
+                    decoded.letters.push(letter);
                 }
             }
             self.time = began.elapsed();
@@ -72,17 +69,39 @@ impl<'a> Decoding<'a> {
     }
 }
 
-pub(super) fn tally<'a>(decoder: &'a Decoder, task: &Task, source: Source) -> Tally<'a> {
+/// Every record of the task as a dead letter, whatever it says.
+pub(super) fn refuse_all(
+    decoder: &Decoder,
+    task: &Task,
+    batch: &Batch,
+    schemas: &Schemas,
+    refusal: &Refusal,
+) -> Decoded {
+    let mut decoded = Decoded::nothing_of(task.id.clone());
+    let mut tally = tally(decoder, task, batch.source);
+    for record in &batch.records {
+        let road = decoder.road(schemas, batch.source, record, task.arrived);
+        tally.add_refused(record, refusal);
+        decoded
+            .letters
+            .push(letter(task, batch.source, record, &road, refusal.clone()));
+    }
+    decoded.evidence = tally.finish();
+    decoded.is_buried = true;
+    decoded
+}
+
+fn tally<'a>(decoder: &'a Decoder, task: &Task, source: Source) -> Tally<'a> {
     Tally::new(decoder, source, task.arrived, task.is_replay(source))
 }
 
-pub(super) fn letter(task: &Task, source: Source, record: Record, Refusal(cause): Refusal) -> Letter {
+fn letter(task: &Task, source: Source, record: &Record, road: &Road, Refusal(cause): Refusal) -> Letter {
     Letter {
         cause,
         arrived: task.arrived,
         source,
-        record,
-        remains: Remains::default(),
+        record: record.clone(),
+        remains: catch_unwind(AssertUnwindSafe(|| road.remains())).unwrap_or_default(),
     }
 }
 

@@ -6,7 +6,7 @@ mod retry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::decoding::{Decoding, TooMuch, letter, tally};
+use self::decoding::{Decoding, TooMuch, refuse_all};
 use self::retry::{Action, Failure};
 use super::beat::Phase;
 use super::messages::{Decoded, Progress, TasksWaiting, Write};
@@ -16,7 +16,7 @@ use crate::holes::{Evidence, Loss};
 use crate::metrics;
 use crate::postgres::dead_letters;
 use crate::postgres::queue::{self, Claim, Holder, NewTask, Task};
-use crate::postgres::{Database, Error, Mode, Result, Tx, feed, store};
+use crate::postgres::{Database, Error, Mode, Result, feed, store};
 use crate::runtime::{AnyOf, Delivery, Job, Mailbox, Pause, Receive};
 use crate::time::Clock;
 
@@ -132,15 +132,16 @@ impl Worker {
         if decoded.is_empty() {
             return Ok(progress);
         }
-        let write = Write {
-            tasks: decoded,
-            alone: tasks.iter().any(|task| task.retries > 0),
-        };
-        let reply = self.writer.ask(write).await;
-        match reply.map_err(|no_reply| Error::Unavailable(no_reply.to_string()))?? {
+        let alone = tasks.iter().any(|task| task.retries > 0);
+        match self.write(decoded, alone).await? {
             Progress::Finished => Ok(progress),
             Progress::Unfinished => Ok(Progress::Unfinished),
         }
+    }
+
+    async fn write(&self, tasks: Vec<Decoded>, alone: bool) -> Result<Progress> {
+        let reply = self.writer.ask(Write { tasks, alone }).await;
+        reply.map_err(|no_reply| Error::Unavailable(no_reply.to_string()))?
     }
 
     /// Does what `retry` decides. Returns the error again if it is an outage.
@@ -156,20 +157,20 @@ impl Worker {
         let suspect_records = is_suspect.then(|| tasks[0].batch().map_or(1, |batch| batch.records.len()));
         let verdict = failure.verdict(suspect_records);
 
-        let tx = self.database.begin(Mode::Durable).await?;
         match verdict.action {
-            Action::Retry => queue::retry(&tx, tasks, verdict.own_fault, failure.delay()).await?,
-            Action::Split => queue::split(&tx, &tasks[0].id, &halves(&tasks[0].batch()?)).await?,
-            Action::Bury => self.bury(&tx, &tasks[0], &error.to_string()).await?,
+            Action::Retry => self.retry(tasks, verdict.own_fault, failure.delay()).await?,
+            Action::Split => self.split(&tasks[0], &halves(&tasks[0].batch()?)).await?,
+            Action::Bury => self.bury(&tasks[0], error.to_string()).await?,
         }
-        tx.commit().await?;
-        let counter = match verdict.action {
-            Action::Retry => &self.metrics.tasks_retried,
-            Action::Split => &self.metrics.tasks_split,
-            Action::Bury => &self.metrics.tasks_buried,
-        };
-        counter.inc_by(tasks.len() as u64);
         if verdict.is_outage { Err(error) } else { Ok(()) }
+    }
+
+    async fn retry(&self, tasks: &[Task], own_fault: bool, delay: Duration) -> Result<()> {
+        let tx = self.database.begin(Mode::Durable).await?;
+        queue::retry(&tx, tasks, own_fault, delay).await?;
+        tx.commit().await?;
+        self.metrics.tasks_retried.inc_by(tasks.len() as u64);
+        Ok(())
     }
 
     async fn can_write_canary(&self) -> Result<bool> {
@@ -182,26 +183,32 @@ impl Worker {
         }
     }
 
-    async fn bury(&self, tx: &Tx, task: &Task, cause: &str) -> Result<()> {
-        if queue::finish(tx, &[&task.id]).await?.is_empty() {
-            return Ok(());
+    /// Its records become dead letters as refused ones do, through the writer, which leaves out what has been erased.
+    async fn bury(&self, task: &Task, cause: String) -> Result<()> {
+        match task.batch() {
+            Ok(batch) => {
+                let Some(schemas) = self.schemas(task, &batch).await else {
+                    return self.postpone(&[task]).await;
+                };
+                let decoder = self.database.decoder().await?;
+                let refused = refuse_all(&decoder, task, &batch, &schemas, &Refusal(cause.clone()));
+                self.write(vec![refused], true).await?;
+            }
+            Err(_) => self.bury_damaged(task, &cause).await?,
         }
-        tracing::warn!(cause, "an event keeps failing, and is now a dead letter");
-        let Ok(Batch { source, records }) = task.batch() else {
-            feed::append_evidence(tx, &Evidence::of_loss(Loss::Damaged, task.arrived)).await?;
-            return dead_letters::bury_loss(tx, None, cause, Some(&task.blob)).await;
-        };
-        let refusal = Refusal(cause.to_owned());
-        let decoder = self.database.decoder().await?;
-        let mut tally = tally(&decoder, task, source);
-        let mut letters = Vec::new();
-        for record in records {
-            tally.add_refused(&record, &refusal);
-            letters.push(letter(task, source, record, refusal.clone()));
+        tracing::warn!(cause, "an event keeps failing, and is set aside");
+        Ok(())
+    }
+
+    async fn bury_damaged(&self, task: &Task, cause: &str) -> Result<()> {
+        let tx = self.database.begin(Mode::Durable).await?;
+        let is_still_ours = !queue::finish(&tx, &[&task.id]).await?.is_empty();
+        if is_still_ours {
+            feed::append_evidence(&tx, &Evidence::of_loss(Loss::Damaged, task.arrived)).await?;
+            dead_letters::bury_loss(&tx, None, cause, Some(&task.blob)).await?;
         }
-        feed::append_evidence(tx, &tally.finish()).await?;
-        let buried = dead_letters::bury(tx, &letters).await?;
-        self.metrics.events.count_refused(letters.len(), buried);
+        tx.commit().await?;
+        self.metrics.tasks_buried.inc_by(is_still_ours.into());
         Ok(())
     }
 }

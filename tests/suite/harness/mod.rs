@@ -24,6 +24,7 @@ use tokio::runtime::Handle;
 pub use crate::model::{cart, cart_at, deleted, posted, seconds, with};
 use crate::support::kafka::Message;
 use crate::support::pod::{Client, Finished, Replica, Reply};
+use crate::support::postgres::Sql;
 use crate::support::process::Process;
 use crate::support::{block_on, port};
 
@@ -115,4 +116,12 @@ pub fn serve_with_wrong_clock(replica: &Replica, offset: &str) -> (Process, Clie
         .env("FAKETIME", offset)
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
     (Process::start(&mut command), client)
+}
+
+/// Has Postgres reject the rows of `carts` for which the condition holds.
+pub fn reject_where(sql: &Sql, condition: &str) {
+    sql.run(&format!(
+        "CREATE FUNCTION reject() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not this one'; END $$;
+         CREATE TRIGGER reject BEFORE INSERT ON carts FOR EACH ROW WHEN ({condition}) EXECUTE FUNCTION reject()"
+    ));
 }
