@@ -1,183 +1,117 @@
-//! Taking in a backlog, and starting up.
+//! Taking in a backlog from the topic, and starting from what is already stored.
 
 use std::time::Instant;
 
-use crate::client::{Framing, http, throughput};
+use crate::bare_upsert;
+use crate::connection::Ask;
 use crate::figures::Figures;
-use crate::machine::{Core, cpu_seconds, on};
-use crate::stage::{Shop, Stage, becomes_ready};
-use crate::support::kafka::Topic;
-use crate::support::pod::{Pod, Replica};
-use crate::support::{block_on, postgres};
-use crate::workload::SETTINGS;
+use crate::machine::cpu_seconds;
+use crate::measures::{
+    BACKLOG, BACKLOG_OF_FOUR, BARE, EVENT_IN_ALL, EVENT_IN_POSTGRES, POD, REDIS, RELEASE, START, STREAMS,
+};
+use crate::pods::{of_build, start, stop};
+use crate::redis::Redis;
+use crate::shop::Shop;
+use crate::stage::Stage;
+use crate::streams::{AMPLE_HEAP_MIB, Streams, projected_topic};
+use crate::support::pod::Replica;
 
-/// Far more than Kafka Streams needs.
-pub const AMPLE_HEAP_MIB: u32 = 1024;
-
-/// Starts pods, and returns them with the seconds until the last was ready.
-pub fn start(replica: &Replica, pods: usize) -> (Vec<Pod>, f64) {
-    let began = Instant::now();
-    let mut pods: Vec<_> = (0..pods).map(|_| replica.launch()).collect();
-    pods.iter_mut()
-        .for_each(|pod| assert!(becomes_ready(&mut pod.process, &pod.client)));
-    (pods, began.elapsed().as_secs_f64())
+fn micros_an_event(shop: &Shop, seconds: f64) -> f64 {
+    seconds / shop.workload.events() as f64 * 1e6
 }
 
-/// Its resident bytes, once the allocator has had time to give back what starting up took.
-pub fn resting_memory(stage: &Stage, pod: &Pod) -> f64 {
-    std::thread::sleep(stage.plan.beat * 4);
-    pod.process.memory_bytes("VmRSS") as f64
-}
-
-/// What an event, a read and a cart cost. `size` ends the figures' names.
-pub fn one_pod(stage: &Stage, shop: &Shop, size: &str, figures: &mut Figures) {
-    println!("One pod takes the backlog, and a new pod starts{size}");
-    let (workload, events) = (&shop.workload, shop.workload.events() as f64);
-    let mut add = |name: &str, unit, value| figures.add(&format!("{name}{size}"), unit, value);
-    let empty = Replica::on(
-        &stage.postgres.url(),
-        Some(Topic::new(&stage.broker.address(), 6).into()),
-        SETTINGS,
+/// One pod takes the backlog, and then a new one starts. The figures are put down to `name`.
+pub fn one_pod(stage: &Stage, shop: &Shop, replica: &Replica, name: &str, figures: &mut Figures) {
+    stage.database.settle();
+    let before = stage.database.cpu();
+    let (pods, seconds) = start(replica, 1);
+    let postgres = stage.database.cpu() - before;
+    let process = &pods[0].process;
+    figures.add_for(name, BACKLOG, seconds);
+    figures.add_for(name, EVENT_IN_POSTGRES, micros_an_event(shop, postgres));
+    figures.add_for(
+        name,
+        EVENT_IN_ALL,
+        micros_an_event(shop, postgres + cpu_seconds(process.pid())),
     );
-    let baseline = resting_memory(stage, &on(Core::Server, || empty.pod()));
-    for _ in 0..stage.plan.runs {
-        stage.settle();
-        let (replica, before) = (stage.replica(shop), stage.postgres_cpu());
-        let (pods, seconds) = start(&replica, 1);
-        let (postgres, pod) = (stage.postgres_cpu() - before, cpu_seconds(pods[0].process.pid()));
-        add("Backlog, 1 pod", "s", seconds);
-        add("Postgres CPU an event", "µs", postgres / events * 1e6);
-        add("Postgres and pod CPU an event", "µs", (postgres + pod) / events * 1e6);
-        add(
-            "A pod's peak memory in the backlog",
-            "MB",
-            pods[0].process.memory_bytes("VmHWM") as f64 / 1e6,
-        );
-        shop.check(&pods[0]);
-        add(
-            "A pod's memory after the backlog",
-            "MB",
-            resting_memory(stage, &pods[0]) / 1e6,
-        );
-        let stored = replica.sql().number("SELECT pg_total_relation_size('carts')");
-        add("Store for a cart", "B", stored as f64 / workload.carts.len() as f64);
+    let peak = process.memory_bytes("VmHWM") as f64;
+    figures.add(&format!("Peak memory in the backlog, {name}"), "MB", peak / 1e6);
+    let stored = replica.sql().number("SELECT pg_total_relation_size('carts')") as f64;
+    figures.add(
+        &format!("Store for a cart, {name}"),
+        "B",
+        stored / shop.workload.carts.len() as f64,
+    );
+    shop.check(&pods[0]);
 
-        let (newcomer, seconds) = start(&replica, 1);
-        add("New pod to ready", "s", seconds);
-        shop.check(&newcomer[0]);
-        drop((pods, newcomer));
+    let (newcomer, seconds) = start(replica, 1);
+    figures.add_for(name, START, seconds);
+    shop.check(&newcomer[0]);
+    stop(newcomer);
+    stop(pods);
+}
 
-        let pod = on(Core::Server, || replica.pod());
-        add(
-            "Memory for a cart",
-            "B",
-            (resting_memory(stage, &pod) - baseline) / workload.carts.len() as f64,
-        );
-        add(
-            "Kept bytes of a cart",
-            "B",
-            workload.kept_bytes() / workload.carts.len() as f64,
-        );
-        let reads = |paths: &[String]| throughput(pod.port, &http(paths), Framing::Http, stage.plan.beat * 2);
-        add(
-            "Time for a read",
-            "µs",
-            1e6 / reads(&[workload.path(workload.typical())]),
-        );
-        add(
-            "Time for a read over all warehouses",
-            "µs",
-            1e6 / reads(&workload.paths()),
-        );
-        add(
-            "Whole memory, cart-replica",
-            "MB",
-            pod.process.memory_bytes("VmRSS") as f64 / 1e6,
-        );
+fn four_pods(stage: &Stage, shop: &Shop) -> f64 {
+    stage.database.settle();
+    let replica = stage.replica(shop);
+    let (pods, seconds) = start(&replica, 4);
+    pods.iter().for_each(|pod| shop.check(pod));
+    seconds
+}
+
+/// The seconds until all are ready.
+fn streams(shop: &Shop, count: usize, launch: impl Fn() -> Streams) -> f64 {
+    let began = Instant::now();
+    let mut instances = Vec::from_iter((0..count).map(|_| launch()));
+    assert!(instances.iter_mut().all(Streams::becomes_ready));
+    let seconds = began.elapsed().as_secs_f64();
+    for instance in instances {
+        shop.compare(instance.address(), Ask::Get).unwrap();
+    }
+    seconds
+}
+
+fn redis(shop: &Shop, figures: &mut Figures) {
+    let began = Instant::now();
+    let primary = Redis::start(shop, Ask::Get);
+    let alone = began.elapsed().as_secs_f64();
+    let replicas = [(); 3].map(|()| primary.replica());
+    figures.add_for(REDIS, BACKLOG, alone);
+    figures.add_for(REDIS, BACKLOG_OF_FOUR, began.elapsed().as_secs_f64());
+    figures.add_for(REDIS, START, replicas[0].1);
+    for redis in [&primary, &replicas[0].0] {
+        shop.compare(redis.address, Ask::Get).unwrap();
     }
 }
 
-pub fn four_pods(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    println!("Four pods take the backlog");
+pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
+    println!("Each takes the backlog, and a new instance starts");
+    // Not counted: whoever goes first waits for the broker to warm up.
+    drop(start(&stage.replica(shop), 1));
     for _ in 0..stage.plan.runs {
-        stage.settle();
-        let replica = stage.replica(shop);
-        let (pods, seconds) = start(&replica, 4);
-        figures.add("Backlog, 4 pods", "s", seconds);
-        pods.iter().for_each(|pod| shop.check(pod));
-    }
-}
-
-pub fn streams(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    println!("Kafka Streams takes the backlog");
-    for (name, count) in [
-        ("New Kafka Streams instance to ready", 1),
-        ("Backlog, 4 Kafka Streams instances", 4),
-    ] {
-        for _ in 0..stage.plan.runs {
-            let began = Instant::now();
-            let mut instances: Vec<_> = (0..count).map(|_| shop.streams(AMPLE_HEAP_MIB)).collect();
-            instances
-                .iter_mut()
-                .for_each(|instance| assert!(becomes_ready(&mut instance.process, &instance.client)));
-            figures.add(name, "s", began.elapsed().as_secs_f64());
-            instances.iter().for_each(|instance| shop.check(&instance.client));
+        for build in [POD, RELEASE] {
+            one_pod(
+                stage,
+                shop,
+                &of_build(stage.plan, build, stage.replica(shop)),
+                build,
+                figures,
+            );
         }
+        figures.add_for(
+            BARE,
+            EVENT_IN_POSTGRES,
+            micros_an_event(shop, bare_upsert::cost(stage, shop)),
+        );
     }
-}
 
-/// Writes the backlog's kept states into the table `bare`, a thousand to a prepared, guarded upsert.
-pub fn fill_bare_table(stage: &Stage, shop: &Shop) {
-    block_on(async {
-        let client = postgres::client(&stage.postgres.url()).await.unwrap();
-        let table = "DROP TABLE IF EXISTS bare;
-                     CREATE TABLE bare (id bytea PRIMARY KEY, version bigint, updated_at timestamptz, warehouse text, state bytea)
-                     WITH (fillfactor = 80)";
-        client.batch_execute(table).await.unwrap();
-        let upsert = "INSERT INTO bare SELECT unnest($1::bytea[]), unnest($2::bigint[]), unnest($3::timestamptz[]), unnest($4::text[]), unnest($5::bytea[])
-                      ON CONFLICT (id) DO UPDATE
-                      SET version = excluded.version, updated_at = excluded.updated_at, warehouse = excluded.warehouse, state = excluded.state
-                      WHERE excluded.version > bare.version";
-        let upsert = client.prepare(upsert).await.unwrap();
-        let mut carts = shop.workload.backlog().map(|(_, cart)| cart).peekable();
-        while carts.peek().is_some() {
-            let mut batch: Vec<_> = carts.by_ref().take(1000).collect();
-            batch.sort_by(|a, b| a.id.cmp(&b.id));
-            let (ids, versions): (Vec<_>, Vec<_>) = batch
-                .iter()
-                .map(|cart| (cart.id.as_bytes(), i64::from(cart.version)))
-                .unzip();
-            let (times, warehouses): (Vec<_>, Vec<_>) =
-                batch.iter().map(|cart| (cart.updated_at, &cart.warehouse)).unzip();
-            let states: Vec<_> = batch.iter().map(|cart| cart.json().0.into_bytes()).collect();
-            client
-                .execute(&upsert, &[&ids, &versions, &times, &warehouses, &states])
-                .await
-                .unwrap();
-        }
-    });
-}
-
-pub fn bare_upsert(stage: &Stage, shop: &Shop, figures: &mut Figures) {
-    println!("A bare upsert of the same rows");
+    let projected = projected_topic(stage, &shop.workload);
+    let on_events = || Streams::on_events(&shop.topic, AMPLE_HEAP_MIB);
     for _ in 0..stage.plan.runs {
-        stage.sql().run("DROP TABLE IF EXISTS bare");
-        stage.settle();
-        let before = stage.postgres_cpu();
-        fill_bare_table(stage, shop);
-        figures.add(
-            "Postgres CPU an event, bare upsert",
-            "µs",
-            (stage.postgres_cpu() - before) / shop.workload.events() as f64 * 1e6,
-        );
-        let stored = stage
-            .sql()
-            .run("SELECT convert_from(state, 'UTF8') FROM bare ORDER BY warehouse, id");
-        assert!(
-            stored
-                .into_iter()
-                .eq((0..shop.workload.warehouses.len()).flat_map(|warehouse| shop.workload.kept_in(warehouse)))
-        );
+        figures.add_for(STREAMS, START, streams(shop, 1, || Streams::on_projected(&projected)));
+        figures.add_for(STREAMS, BACKLOG, streams(shop, 1, on_events));
+        figures.add_for(STREAMS, BACKLOG_OF_FOUR, streams(shop, 4, on_events));
+        figures.add_for(POD, BACKLOG_OF_FOUR, four_pods(stage, shop));
+        redis(shop, figures);
     }
-    stage.sql().run("DROP TABLE bare");
 }

@@ -1,193 +1,136 @@
-//! A client so cheap that the server is what gets measured: the kernel discards the bodies
-//! uncopied. Answers are checked against the model apart from this.
+//! The ways in which clients load a server.
 
-use std::io::{Read, Write};
-use std::mem::MaybeUninit;
-use std::net::TcpStream;
+use std::hint::black_box;
+use std::io::Read;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use socket2::SockRef;
+use flate2::read::GzDecoder;
+use serde::Deserialize;
 
+use crate::connection::{Address, Connection};
+use crate::figures::percentile;
 use crate::machine::{Core, on};
 
 const CONNECTIONS: usize = 16;
 
-#[derive(Clone, Copy)]
-pub enum Framing {
-    Http,
-    /// Every answer has this many bytes.
-    Fixed(usize),
+pub struct Throughput {
+    pub a_second: f64,
+    pub p99_millis: f64,
 }
 
-struct Connection {
-    socket: TcpStream,
-    sink: Box<[MaybeUninit<u8>]>,
-}
-
-impl Connection {
-    fn to(port: u16) -> Self {
-        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        socket
-            .set_nodelay(true)
-            .and_then(|()| socket.set_read_timeout(Some(Duration::from_secs(60))))
-            .unwrap();
-        Self {
-            socket,
-            sink: Box::new_uninit_slice(1 << 20),
-        }
-    }
-
-    fn receive(&mut self, framing: Framing) {
-        let mut left = match framing {
-            Framing::Fixed(length) => length,
-            Framing::Http => {
-                let mut start = [0; 512];
-                let read = self.socket.read(&mut start).unwrap();
-                start.make_ascii_lowercase();
-                let head = memchr::memmem::find(&start, b"\r\n\r\n").unwrap() + 4;
-                let text = str::from_utf8(&start[..head]).unwrap();
-                assert!(text.starts_with("http/1.1 200"), "{text}");
-                let length = text
-                    .split_once("content-length: ")
-                    .unwrap()
-                    .1
-                    .split_once('\r')
-                    .unwrap()
-                    .0;
-                head + length.parse::<usize>().unwrap() - read
-            }
-        };
-        while left > 0 {
-            let sink = &mut self.sink[..left.min(1 << 20)];
-            let discarded = SockRef::from(&self.socket)
-                .recv_with_flags(sink, nix::libc::MSG_TRUNC)
-                .unwrap();
-            assert!(discarded > 0, "the server hung up");
-            left -= discarded;
-        }
-    }
-}
-
-pub fn http(paths: &[String]) -> Vec<Vec<u8>> {
-    paths
-        .iter()
-        .map(|path| format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").into_bytes())
-        .collect()
-}
-
-/// Answers a second, with one request in flight on each connection.
-pub fn throughput(port: u16, requests: &[Vec<u8>], framing: Framing, duration: Duration) -> f64 {
+/// Keeps one request in flight on each connection. `receive` takes an answer.
+pub fn saturate(
+    address: Address,
+    requests: &[Vec<u8>],
+    receive: fn(&mut Connection),
+    duration: Duration,
+) -> Throughput {
     on(Core::Client, || {
-        let (mut connections, mut rng) = (
-            Vec::from_iter((0..CONNECTIONS).map(|_| Connection::to(port))),
-            fastrand::Rng::with_seed(1),
-        );
+        let mut rng = fastrand::Rng::new();
         let mut send = |connection: &mut Connection| {
-            connection
-                .socket
-                .write_all(&requests[rng.usize(..requests.len())])
-                .unwrap();
+            let sent = Instant::now();
+            connection.send(&requests[rng.usize(..requests.len())]);
+            sent
         };
-        connections.iter_mut().for_each(&mut send);
-        let (began, mut answers) = (Instant::now(), 0);
+        let mut connections = [(); CONNECTIONS].map(|()| address.connect());
+        let mut sent = connections.each_mut().map(&mut send);
+        let began = Instant::now();
+        let mut waits = Vec::new();
         while began.elapsed() < duration {
-            for connection in &mut connections {
-                connection.receive(framing);
-                send(connection);
+            for (connection, sent) in connections.iter_mut().zip(&mut sent) {
+                receive(connection);
+                waits.push(sent.elapsed().as_secs_f64() * 1e3);
+                *sent = send(connection);
             }
-            answers += CONNECTIONS;
         }
-        let rate = answers as f64 / began.elapsed().as_secs_f64();
-        connections
-            .iter_mut()
-            .for_each(|connection| connection.receive(framing));
-        rate
+        let a_second = waits.len() as f64 / began.elapsed().as_secs_f64();
+        connections.iter_mut().for_each(receive);
+        Throughput {
+            a_second,
+            p99_millis: percentile(&mut waits, 99),
+        }
     })
 }
 
+/// Answers a second, whose bodies are thrown away.
+pub fn throughput(address: Address, requests: &[Vec<u8>], duration: Duration) -> f64 {
+    saturate(address, requests, Connection::discard_answer, duration).a_second
+}
+
+pub fn gunzip(body: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(8 * body.len());
+    GzDecoder::new(body).read_to_end(&mut text).unwrap();
+    text
+}
+
+/// What `surge` would do with a list in gzip.
+pub fn decompress_and_parse(connection: &mut Connection) {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        count: usize,
+        #[serde(borrow)]
+        carts: Vec<Cart<'a>>,
+    }
+    #[derive(Deserialize)]
+    struct Cart<'a> {
+        cart_id: &'a str,
+        updated_at: &'a str,
+        total: f64,
+    }
+
+    let text = gunzip(&connection.receive_body());
+    let list: List = serde_json::from_slice(&text).unwrap();
+    assert_eq!(list.count, list.carts.len());
+    for cart in list.carts {
+        black_box((cart.cart_id, cart.updated_at, cart.total));
+    }
+}
+
 /// The microseconds that a request takes, when the next is sent as soon as it is answered.
-pub fn one_at_a_time(port: u16, requests: &[Vec<u8>], duration: Duration) -> f64 {
-    let mut connection = Connection::to(port);
+pub fn one_at_a_time(address: Address, requests: &[Vec<u8>], duration: Duration) -> f64 {
+    let mut connection = address.connect();
     let began = Instant::now();
     let mut answers = 0;
     while began.elapsed() < duration {
-        connection
-            .socket
-            .write_all(&requests[answers % requests.len()])
-            .unwrap();
-        connection.receive(Framing::Http);
+        connection.send(&requests[answers % requests.len()]);
+        connection.discard_answer();
         answers += 1;
     }
     began.elapsed().as_secs_f64() * 1e6 / answers as f64
 }
 
-/// Each server's mean latency in microseconds, at 1,000 requests a second over ten connections.
-/// The servers' requests alternate. One that cannot be sent on time, because the one before it
-/// stalled, counts from when it was due.
-pub fn mean_latency<const N: usize>(ports: [u16; N], requests: &[Vec<u8>], duration: Duration) -> [f64; N] {
-    const CLIENTS: usize = 10;
+/// Makes one client, which asks something each time that it is called.
+pub type NewClient<'a> = &'a (dyn Fn() -> Box<dyn FnMut() + 'a> + Sync);
+
+/// The mean wait in milliseconds for each kind of client, when ten of them ask 1,000 times a second together.
+/// The kinds alternate. A request that is late, because the one before it stalled, counts from when it was due.
+pub fn mean_waits(kinds: &[NewClient], duration: Duration) -> Vec<f64> {
+    const CLIENTS_OF_A_KIND: usize = 10;
     const INTERVAL: Duration = Duration::from_millis(10);
-    let (began, rounds) = (Instant::now(), duration.div_duration_f64(INTERVAL) as u32);
+    let clients = CLIENTS_OF_A_KIND * kinds.len();
+    let rounds = duration.div_duration_f64(INTERVAL) as u32;
+    let began = Instant::now();
     let client = |number: usize| {
-        let (mut connection, mut rng) = (Connection::to(ports[number % N]), fastrand::Rng::new());
-        let latency = |round| {
-            let mut due = began + INTERVAL * round + INTERVAL * number as u32 / (CLIENTS * N) as u32;
+        let mut ask = kinds[number % kinds.len()]();
+        let wait = |round| {
+            let mut due = began + INTERVAL * round + INTERVAL * number as u32 / clients as u32;
             if let Some(early) = due.checked_duration_since(Instant::now()) {
-                std::thread::sleep(early);
+                sleep(early);
                 // Oversleeping is the client's own fault.
                 due = Instant::now();
             }
-            connection
-                .socket
-                .write_all(&requests[rng.usize(..requests.len())])
-                .unwrap();
-            connection.receive(Framing::Http);
-            due.elapsed().as_secs_f64() * 1e6
+            ask();
+            due.elapsed().as_secs_f64() * 1e3
         };
-        (1..=rounds).map(latency).sum::<f64>() / f64::from(rounds)
+        (1..=rounds).map(wait).sum::<f64>() / f64::from(rounds)
     };
-    let mut means = [0.0; N];
+    let mut means = vec![0.0; kinds.len()];
     std::thread::scope(|scope| {
-        let clients: Vec<_> = (0..CLIENTS * N)
-            .map(|number| scope.spawn(move || client(number)))
-            .collect();
-        for (number, client) in clients.into_iter().enumerate() {
-            means[number % N] += client.join().unwrap() / CLIENTS as f64;
+        let threads = Vec::from_iter((0..clients).map(|number| scope.spawn(move || client(number))));
+        for (number, thread) in threads.into_iter().enumerate() {
+            means[number % kinds.len()] += thread.join().unwrap() / CLIENTS_OF_A_KIND as f64;
         }
     });
     means
-}
-
-pub struct Crowd {
-    pub light_p90_millis: f64,
-    pub heavy_a_second: f64,
-}
-
-/// Twelve clients send the heavy request back to back, and one sends the light one 10 ms after each answer.
-pub fn beside_heavy_readers(port: u16, heavy: &[u8], light: &[u8], duration: Duration) -> Crowd {
-    const HEAVY_CLIENTS: usize = 12;
-    const LIGHT_PAUSE: Duration = Duration::from_millis(10);
-    let began = Instant::now();
-    let waits = |request: &[u8], pause| {
-        let mut connection = Connection::to(port);
-        let mut waits = Vec::new();
-        while waits.is_empty() || began.elapsed() < duration {
-            std::thread::sleep(pause);
-            let sent = Instant::now();
-            connection.socket.write_all(request).unwrap();
-            connection.receive(Framing::Http);
-            waits.push(sent.elapsed());
-        }
-        waits
-    };
-    std::thread::scope(|scope| {
-        let heavy_clients = [(); HEAVY_CLIENTS].map(|()| scope.spawn(|| waits(heavy, Duration::ZERO).len()));
-        let mut light_waits = waits(light, LIGHT_PAUSE);
-        light_waits.sort();
-        let heavy_reads: usize = heavy_clients.into_iter().map(|client| client.join().unwrap()).sum();
-        Crowd {
-            light_p90_millis: light_waits[light_waits.len() * 9 / 10].as_secs_f64() * 1e3,
-            heavy_a_second: heavy_reads as f64 / began.elapsed().as_secs_f64(),
-        }
-    })
 }

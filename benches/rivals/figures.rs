@@ -1,5 +1,7 @@
 //! What has been measured, by name.
 
+use crate::measures::Measure;
+
 #[derive(Default)]
 pub struct Figures(Vec<Figure>);
 
@@ -16,6 +18,22 @@ pub fn short(value: f64) -> String {
         "{value:.*}",
         (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize
     )
+}
+
+/// The same for users: a large number is in whole hundreds, with a comma.
+pub fn rounded(value: f64) -> String {
+    let hundreds = (value / 100.0).round() as u64;
+    match value < 1000.0 {
+        true => short(value),
+        false => format!("{},{}00", hundreds / 10, hundreds % 10),
+    }
+}
+
+/// The value below which this share of them lie.
+pub fn percentile(values: &mut [f64], percent: usize) -> f64 {
+    *values
+        .select_nth_unstable_by(values.len() * percent / 100, f64::total_cmp)
+        .1
 }
 
 impl Figure {
@@ -43,11 +61,13 @@ impl Figures {
         }
     }
 
-    pub fn get(&self, name: &str) -> &Figure {
-        self.0
-            .iter()
-            .find(|figure| figure.name == name)
-            .unwrap_or_else(|| panic!("{name} was not measured"))
+    /// One contender's figure for a measure that several have.
+    pub fn add_for(&mut self, contender: &str, measure: Measure, value: f64) {
+        self.add(&measure.of(contender), measure.unit, value);
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Figure> {
+        self.0.iter().find(|figure| figure.name == name)
     }
 
     pub fn all(&self) -> &[Figure] {

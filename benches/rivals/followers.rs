@@ -1,7 +1,9 @@
 //! What followers, a resume and the mirror cost, and what they save.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -9,12 +11,13 @@ use cart_replica::mirror::Mirror;
 use cart_replica::time::Time;
 use serde_json::Value;
 
-use crate::backlog::{resting_memory, start};
-use crate::client::{http, one_at_a_time};
-use crate::figures::Figures;
-use crate::live::{check, delays_on_each, sorted, wait_for_balance, while_arriving};
-use crate::machine::cpu_seconds;
-use crate::stage::{Shop, Stage};
+use crate::client::one_at_a_time;
+use crate::connection::{Address, Ask};
+use crate::figures::{Figures, percentile};
+use crate::machine::{cpu_seconds, rates};
+use crate::pods::{resting_memory, start, wait_for_balance};
+use crate::shop::Shop;
+use crate::stage::Stage;
 use crate::support::pod::{Pod, Replica};
 use crate::support::proxy::Proxy;
 use crate::support::{block_on, until};
@@ -80,11 +83,8 @@ fn mirror(stage: &Stage, shop: &mut Shop, pod: &Pod, figures: &mut Figures) {
             .value
             .count
     };
-    let paths: Vec<String> = names
-        .iter()
-        .map(|name| format!("/count/by-warehouse?warehouse_id={name}"))
-        .collect();
-    let requests = http(&paths);
+    let address = Address::http(pod.port);
+    let requests = shop.requests(address, Ask::Count);
     let mut in_process = |duration| {
         let began = Instant::now();
         let rounds = (1..).find(|_| {
@@ -93,8 +93,8 @@ fn mirror(stage: &Stage, shop: &mut Shop, pod: &Pod, figures: &mut Figures) {
         });
         began.elapsed().as_secs_f64() * 1e6 / (rounds.unwrap() * names.len()) as f64
     };
-    let mut over_http = |duration| one_at_a_time(pod.port, &requests, duration);
-    while_arriving(shop, EVENTS_A_SECOND, || {
+    let mut over_http = |duration| one_at_a_time(address, &requests, duration);
+    shop.while_arriving(EVENTS_A_SECOND, || {
         let contenders = [
             ("A count from the mirror", &mut in_process as _),
             ("A count over HTTP", &mut over_http as _),
@@ -124,41 +124,61 @@ fn one_follower(stage: &Stage, shop: &mut Shop, pod: &Pod, figures: &mut Figures
     figures.add(
         "A follower's memory after its load",
         "MB",
-        resting_memory(stage, &followers[0]) / 1e6,
+        resting_memory(stage.plan, &followers[0]) / 1e6,
     );
     for _ in 0..stage.plan.runs {
-        let delays = while_arriving(shop, EVENTS_A_SECOND, || {
-            delays_on_each(&[pod, &followers[0]], beat * 6)
-        });
-        let hops = sorted(delays.iter().map(|delays| delays[1] - delays[0]));
-        figures.add("A follower's hop, p99", "ms", hops[hops.len() * 99 / 100]);
+        let mut hops = shop.while_arriving(EVENTS_A_SECOND, || hops(pod, &followers[0], beat * 4));
+        figures.add("A follower's hop, p99", "ms", percentile(&mut hops, 99));
     }
-    check(shop, &followers);
+    shop.check(&followers[0]);
     drop(followers);
 
     let proxy = Proxy::to(pod.port);
     let _follower = start(&Replica::following([proxy.port], ""), 1);
     figures.add("Traffic of a follower's load", "MB", proxy.bytes() as f64 / 1e6);
-    let rate = while_arriving(shop, EVENTS_A_SECOND, || {
+    let rate = shop.while_arriving(EVENTS_A_SECOND, || {
         sleep(beat);
-        let [bytes] = rates(beat * 4, || [proxy.bytes() as f64]);
+        let [bytes] = rates(|| [proxy.bytes() as f64], || sleep(beat * 4));
         bytes
     });
     figures.add("Traffic to a follower", "kB/s", rate / 1e3);
 }
 
-/// How fast each of the totals grows, in a second.
-fn rates<const N: usize>(duration: Duration, totals: impl Fn() -> [f64; N]) -> [f64; N] {
-    let began = Instant::now();
-    let before = totals();
-    sleep(duration);
-    let after = totals();
-    std::array::from_fn(|nth| (after[nth] - before[nth]) / began.elapsed().as_secs_f64())
+/// When the stream showed each state that was due in this time.
+fn arrivals(server: &Pod, counted: &Range<Time>) -> HashMap<(String, Time), Time> {
+    let stream = BufReader::with_capacity(1 << 20, server.request("GET", "/watch/by-warehouse").send().unwrap());
+    let mut arrivals = HashMap::new();
+    for line in stream.lines().map(Result::unwrap) {
+        let text = |name: &str| line.split_once(name)?.1.split('"').next();
+        let time = |name| Some(Time(text(name)?.parse::<jiff::Timestamp>().ok()?.as_nanosecond() as i64));
+        if line.starts_with(r#"data: {"as_of""#) && time(r#""as_of":""#) > Some(counted.end) {
+            return arrivals;
+        }
+        if line.starts_with(r#"data: {"cart_id""#)
+            && let Some(due) = time(r#""updated_at":""#).filter(|due| counted.contains(due))
+        {
+            arrivals.insert((text(r#""cart_id":""#).unwrap().to_owned(), due), Time::system());
+        }
+    }
+    panic!("the stream ended");
+}
+
+/// For each event, how many milliseconds later the follower's watcher had it than the pod's.
+fn hops(pod: &Pod, follower: &Pod, duration: Duration) -> Vec<f64> {
+    // The first stretch is left for the streams' snapshots.
+    let from = Time::system() + duration / 4;
+    let counted = &(from..from + duration);
+    let [first, second] = std::thread::scope(|scope| {
+        let watchers = [pod, follower].map(|server| scope.spawn(move || arrivals(server, counted)));
+        watchers.map(|watcher| watcher.join().unwrap())
+    });
+    let hop = |(state, at): (&(String, Time), &Time)| Some((second.get(state)?.0 - at.0) as f64 / 1e6);
+    first.iter().filter_map(hop).collect()
 }
 
 fn many_followers(stage: &Stage, shop: &mut Shop, pods: &[Pod], figures: &mut Figures) {
     let count = if stage.plan.tiny { 2 } else { 30 };
-    let sql = stage.sql();
+    let sql = stage.database.sql();
     let transactions = "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()";
     let connections = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'cart-replica'";
     let cpu = |servers: &[Pod]| {
@@ -172,11 +192,10 @@ fn many_followers(stage: &Stage, shop: &mut Shop, pods: &[Pod], figures: &mut Fi
         let mut pods_cpu = Vec::new();
         for (name, count) in [("2 pods", 0), ("2 pods and 30 followers", count)] {
             let (followers, _) = start(&following, count);
-            let [transactions, upstream_cpu, own_cpu] = while_arriving(shop, EVENTS_A_SECOND, || {
+            let [transactions, upstream_cpu, own_cpu] = shop.while_arriving(EVENTS_A_SECOND, || {
                 sleep(stage.plan.beat * 2);
-                rates(stage.plan.beat * 6, || {
-                    [sql.number(transactions) as f64, cpu(pods), cpu(&followers)]
-                })
+                let totals = || [sql.number(transactions) as f64, cpu(pods), cpu(&followers)];
+                rates(totals, || sleep(stage.plan.beat * 5))
             });
             figures.add(&format!("Postgres's transactions, {name}"), "/s", transactions);
             figures.add(
@@ -187,7 +206,7 @@ fn many_followers(stage: &Stage, shop: &mut Shop, pods: &[Pod], figures: &mut Fi
             pods_cpu.push(upstream_cpu);
             if count > 0 {
                 figures.add("A follower's CPU", "% of a core", 100.0 * own_cpu / count as f64);
-                check(shop, &followers[..1]);
+                shop.check(&followers[0]);
             }
         }
         figures.add(

@@ -3,9 +3,10 @@
 use prost::encoding::encode_varint;
 use serde_json::Value;
 
-use crate::backlog::start;
 use crate::figures::Figures;
-use crate::stage::{Shop, Stage};
+use crate::pods::start;
+use crate::shop::Shop;
+use crate::stage::Stage;
 use crate::support::kafka::Message;
 use crate::support::pod::{Client, Replica};
 use crate::support::registry::{register, shared_registry};
@@ -115,7 +116,8 @@ fn normalize(name: &str, value: &mut Value) {
 
 fn check(shop: &Shop, pod: &Client) {
     for warehouse in 0..shop.workload.warehouses.len() {
-        let mut answer = pod.get(&shop.workload.path(warehouse)).json();
+        let name = &shop.workload.warehouses[warehouse].0;
+        let mut answer = pod.get(&format!("/get/by-warehouse?warehouse_id={name}")).json();
         let mut expected: Value = serde_json::from_str(&shop.workload.answer(warehouse)).unwrap();
         normalize("", &mut answer);
         normalize("", &mut expected);
@@ -153,9 +155,9 @@ pub fn measure(stage: &Stage, shop: &Shop, figures: &mut Figures) {
     ];
     for _ in 0..stage.plan.runs {
         for (name, topic, settings) in forms {
-            stage.settle();
+            stage.database.settle();
             let replica = Replica::on(
-                &stage.postgres.url(),
+                &stage.database.url(),
                 Some(topic.clone()),
                 &format!("{SETTINGS}\n{settings}"),
             );

@@ -1,8 +1,11 @@
 //! Cores and CPU time, as Linux gives them.
 
+use std::ops::Range;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::{Pid, gettid};
 
 static ALL_CORES: LazyLock<CpuSet> = LazyLock::new(|| sched_getaffinity(Pid::this()).unwrap());
@@ -26,8 +29,17 @@ fn only(core: Core) -> CpuSet {
 
 /// Runs `work`, and every thread and process that it starts, on one core.
 pub fn on<T>(core: Core, work: impl FnOnce() -> T) -> T {
+    on_any_of(&only(core), work)
+}
+
+/// Runs `work`, and all that it starts, on whichever core is free.
+pub fn anywhere<T>(work: impl FnOnce() -> T) -> T {
+    on_any_of(&ALL_CORES, work)
+}
+
+fn on_any_of<T>(cores: &CpuSet, work: impl FnOnce() -> T) -> T {
     let before = sched_getaffinity(gettid()).unwrap();
-    sched_setaffinity(gettid(), &only(core)).unwrap();
+    sched_setaffinity(gettid(), cores).unwrap();
     let result = work();
     sched_setaffinity(gettid(), &before).unwrap();
     result
@@ -62,22 +74,40 @@ fn move_family(pid: u32, cores: &CpuSet) {
     }
 }
 
-/// A process and its children, each with the CPU ticks of itself and of its dead children.
+/// A process and its children, each with the CPU ticks of its own dead children.
 fn family(pid: u32) -> impl Iterator<Item = (u32, f64)> {
+    const PARENT: usize = 1;
+    const CHILDREN_S_TICKS: Range<usize> = 13..15;
     std::fs::read_dir("/proc").unwrap().flatten().filter_map(move |entry| {
-        let (member, stat) = (
-            entry.file_name().to_str()?.parse().ok()?,
-            std::fs::read_to_string(entry.path().join("stat")).ok()?,
-        );
+        let member = entry.file_name().to_str()?.parse().ok()?;
+        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let ticks = fields[11..15].iter().map(|ticks| ticks.parse::<f64>().unwrap()).sum();
-        (member == pid || fields[1].parse() == Ok(pid)).then_some((member, ticks))
+        let ticks = fields[CHILDREN_S_TICKS]
+            .iter()
+            .map(|ticks| ticks.parse::<f64>().unwrap());
+        (member == pid || fields[PARENT].parse() == Ok(pid)).then(|| (member, ticks.sum()))
     })
 }
 
+/// Of a process and its children. The clocks of the living are exact, where their ticks would be too coarse.
 pub fn cpu_seconds(pid: u32) -> f64 {
     const TICKS_PER_SECOND: f64 = 100.0;
-    family(pid).map(|(_, ticks)| ticks).sum::<f64>() / TICKS_PER_SECOND
+    let own = |member: u32| {
+        let time = clock_getcpuclockid(Pid::from_raw(member.cast_signed())).and_then(ClockId::now);
+        time.map_or(0.0, |time| Duration::from(time).as_secs_f64())
+    };
+    family(pid)
+        .map(|(member, dead)| own(member) + dead / TICKS_PER_SECOND)
+        .sum()
+}
+
+/// How fast each of the totals grows while `work` runs, in a second.
+pub fn rates<const N: usize>(totals: impl Fn() -> [f64; N], work: impl FnOnce()) -> [f64; N] {
+    let began = Instant::now();
+    let before = totals();
+    work();
+    let after = totals();
+    std::array::from_fn(|nth| (after[nth] - before[nth]) / began.elapsed().as_secs_f64())
 }
 
 pub fn describe() -> String {

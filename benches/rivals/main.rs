@@ -4,40 +4,54 @@
 #[allow(dead_code, reason = "the tests use more of it")]
 mod support;
 
+mod added_pods;
 mod backlog;
-mod bare;
+mod bare_upsert;
 mod client;
+mod connection;
+mod contender;
+mod database;
+mod delay;
 mod figures;
 mod followers;
 mod formats;
-mod live;
+mod growth;
+mod kept;
 mod machine;
+mod measures;
 mod old_design;
+mod pods;
 mod queries;
 mod reads;
-mod release;
+mod redis;
 mod report;
+mod shop;
 mod stage;
+mod streams;
 mod workload;
 
-use std::time::Duration;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+use connection::Ask;
 use figures::Figures;
+use old_design::services;
 use stage::{Plan, Stage};
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+/// In the order in which they run. Those that change the shared shop come after those that need it as it was.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
     Backlog,
     Formats,
-    Rivals,
-    Reads,
     Queries,
-    Live,
-    Followers,
+    Growth,
+    Reads,
+    StreamsMemory,
+    Delay,
     Old,
-    Large,
-    Release,
+    AddedPods,
+    Followers,
 }
 
 #[derive(Parser)]
@@ -48,7 +62,7 @@ struct Arguments {
     /// Also write the results into docs/
     #[arg(long, conflicts_with_all = ["tiny", "only"])]
     publish: bool,
-    /// Run only these parts, and print their figures without a table
+    /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
     /// How often each figure is measured
@@ -57,9 +71,27 @@ struct Arguments {
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
-    /// Be one of the old design's processes
-    #[arg(long, hide = true, num_args = 3)]
+    /// Be one of the rivals' processes: its role, a port, and what else it needs
+    #[arg(long, hide = true, num_args = 2..)]
     play: Vec<String>,
+}
+
+/// This program again, as one of the rivals' processes.
+fn playing(role: &str, port: u16, arguments: &[&str]) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--play", role, &port.to_string()]).args(arguments);
+    command
+}
+
+fn play_role(role: &str, port: u16, arguments: &[&str]) {
+    let span = |text| humantime::parse_duration(text).unwrap();
+    match (role, arguments) {
+        ("old-cart", &[postgres_url, reload_every]) => services::play_cart(port, postgres_url, span(reload_every)),
+        ("old-cache", &[upstream, lifetime]) => services::play_cache(port, upstream, span(lifetime)),
+        ("redis-consumer", &[brokers, topic, "plain"]) => redis::consumer::play(port, brokers, topic, Ask::Get),
+        ("redis-consumer", &[brokers, topic, "gzip"]) => redis::consumer::play(port, brokers, topic, Ask::GetInGzip),
+        _ => panic!("there is no such role"),
+    }
 }
 
 fn main() {
@@ -71,8 +103,8 @@ fn main() {
         play,
         ..
     } = Arguments::parse();
-    if let [role, port, upstream] = &play[..] {
-        return old_design::play(role, port.parse().unwrap(), upstream);
+    if let [role, port, rest @ ..] = &Vec::from_iter(play.iter().map(String::as_str))[..] {
+        return play_role(role, port.parse().unwrap(), rest);
     }
     let plan = match tiny {
         true => Plan {
@@ -90,45 +122,25 @@ fn main() {
             tiny,
         },
     };
-    let (stage, figures) = (Stage::new(plan), &mut Figures::default());
-    let wanted = |part| only.is_empty() || only.contains(&part);
-
-    let mut shop = stage.shop(1);
-    if wanted(Part::Backlog) {
-        backlog::one_pod(&stage, &shop, "", figures);
-        backlog::bare_upsert(&stage, &shop, figures);
-        backlog::four_pods(&stage, &shop, figures);
+    let stage = &Stage::new(plan);
+    let figures = &mut Figures::default();
+    let shop = &mut stage.shop(1);
+    let wanted = |part: &&Part| only.is_empty() || only.contains(part);
+    for part in Part::value_variants().iter().filter(wanted) {
+        let began = Instant::now();
+        match part {
+            Part::Backlog => backlog::measure(stage, shop, figures),
+            Part::Formats => formats::measure(stage, shop, figures),
+            Part::Queries => queries::measure(stage, shop, figures),
+            Part::Growth => growth::measure(stage, shop, figures),
+            Part::Reads => reads::measure(stage, figures),
+            Part::StreamsMemory => reads::streams_memory(stage, figures),
+            Part::Delay => delay::measure(stage, figures),
+            Part::Old => old_design::measure(stage, shop, figures),
+            Part::AddedPods => added_pods::measure(stage, shop, figures),
+            Part::Followers => followers::measure(stage, shop, figures),
+        }
+        println!("{part:?} took {} s", began.elapsed().as_secs());
     }
-    if wanted(Part::Formats) {
-        formats::measure(&stage, &shop, figures);
-    }
-    if wanted(Part::Rivals) {
-        backlog::streams(&stage, &shop, figures);
-        reads::streams_memory(&stage, &shop, figures);
-    }
-    if wanted(Part::Reads) {
-        reads::one_warehouse(&stage, &shop, figures);
-    }
-    if wanted(Part::Queries) {
-        queries::measure(&stage, &shop, figures);
-    }
-    if wanted(Part::Old) {
-        old_design::measure(&stage, &shop, figures);
-    }
-    if wanted(Part::Live) {
-        live::measure(&stage, &mut shop, figures);
-    }
-    if wanted(Part::Followers) {
-        followers::measure(&stage, &mut shop, figures);
-    }
-    drop(shop);
-    if wanted(Part::Large) {
-        backlog::one_pod(&stage, &stage.shop(10), " at 10×", figures);
-    }
-    if wanted(Part::Release) {
-        release::measure(&stage, figures);
-    }
-    if only.is_empty() {
-        report::write(figures, plan, publish);
-    }
+    report::write(figures, plan, publish);
 }

@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::backlog::{resting_memory, start};
-use crate::client::{Framing, http, throughput};
+use crate::client::throughput;
+use crate::connection::{Address, http_request};
 use crate::figures::Figures;
 use crate::machine::{Core, cpu_seconds, on};
-use crate::stage::{Shop, Stage};
+use crate::pods::{resting_memory, start};
+use crate::shop::Shop;
+use crate::stage::Stage;
 use crate::support::pod::{Pod, Replica};
 
 const KEPT: &str = "events.keep = ['status', 'items.product_id', 'items.title']
@@ -80,7 +82,7 @@ fn index_memory(stage: &Stage, replica: &mut Replica, carts: &[Value], figures: 
     let mut memory = |index: &str| {
         // The first pod with a new index also looks for its fields.
         drop(replica.configure(&format!("{KEPT}\n{index}")).pod());
-        resting_memory(stage, &replica.pod())
+        resting_memory(stage.plan, &replica.pod())
     };
     for _ in 0..stage.plan.runs {
         let without = memory("");
@@ -109,8 +111,8 @@ fn counts(stage: &Stage, shop: &Shop, pod: &Pod, carts: &[Value], figures: &mut 
         of_warehouses.push(format!("/count/by-warehouse?warehouse_id={warehouse}"));
     }
     let reads = |paths: &[String]| {
-        let requests = http(paths);
-        move |duration| throughput(pod.port, &requests, Framing::Http, duration)
+        let requests = Vec::from_iter(paths.iter().map(|path| http_request(path, "")));
+        move |duration| throughput(Address::http(pod.port), &requests, duration)
     };
     stage.plan.compare(
         figures,

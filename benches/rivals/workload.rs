@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use cart_replica::time::Time;
 use fastrand::Rng;
+use serde_json::Value;
 
 use crate::support::kafka::Message;
 
@@ -33,6 +34,10 @@ pub struct Cart {
 
 fn money(cents: u32) -> String {
     (f64::from(cents) / 100.0).to_string()
+}
+
+pub fn cents_in(money: &Value) -> i64 {
+    (money.as_f64().unwrap() * 100.0).round() as i64
 }
 
 impl Cart {
@@ -73,6 +78,10 @@ impl Cart {
         (kept + "}", event)
     }
 
+    pub fn cents(&self) -> i64 {
+        cents_in(&self.json().0.parse::<Value>().unwrap()["total"])
+    }
+
     pub fn message(&self) -> Message {
         Message::new(&self.id, self.json().1)
     }
@@ -83,8 +92,13 @@ pub struct Workload {
     pub carts: Vec<Cart>,
     /// Each warehouse's name, and its carts' places in `carts` in the order of their ids.
     pub warehouses: Vec<(String, Vec<usize>)>,
+    /// If it is set, this warehouse takes a fifth of the changes.
+    pub watched: Option<usize>,
     started: Time,
+    /// How many changes the carts have had in turn, and how many those of the watched warehouse.
     changed: usize,
+    changed_in_watched: usize,
+    rng: Rng,
 }
 
 impl Workload {
@@ -126,7 +140,10 @@ impl Workload {
             carts,
             warehouses,
             started: Time::system() - Duration::from_secs(600),
+            watched: None,
             changed: 0,
+            changed_in_watched: 0,
+            rng: Rng::with_seed(2),
         };
         let last: Vec<_> = workload
             .backlog()
@@ -162,8 +179,18 @@ impl Workload {
 
     /// Raises the version of the next cart in turn.
     pub fn change(&mut self, at: Time) -> &Cart {
-        self.changed = (self.changed + 1) % self.carts.len();
-        let cart = &mut self.carts[self.changed];
+        let place = match self.watched.filter(|_| self.rng.u8(..5) == 0) {
+            Some(warehouse) => {
+                let members = &self.warehouses[warehouse].1;
+                self.changed_in_watched += 1;
+                members[self.changed_in_watched % members.len()]
+            }
+            None => {
+                self.changed += 1;
+                self.changed % self.carts.len()
+            }
+        };
+        let cart = &mut self.carts[place];
         (cart.version, cart.updated_at) = (cart.version + 1, at);
         cart
     }
@@ -186,14 +213,14 @@ impl Workload {
         )
     }
 
-    pub fn path(&self, warehouse: usize) -> String {
-        format!("/get/by-warehouse?warehouse_id={}", self.warehouses[warehouse].0)
+    /// The sum of its carts' totals.
+    pub fn cents_in(&self, warehouse: usize) -> i64 {
+        let members = &self.warehouses[warehouse].1;
+        members.iter().map(|&place| self.carts[place].cents()).sum()
     }
 
-    pub fn paths(&self) -> Vec<String> {
-        (0..self.warehouses.len())
-            .map(|warehouse| self.path(warehouse))
-            .collect()
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.warehouses.iter().map(|(name, _)| name.as_str())
     }
 
     /// The warehouse whose size is nearest to 200 carts.
