@@ -45,6 +45,9 @@ impl Selection {
         let mut spans = Spans::ANY;
         let is_selected = |cart: &_| self.selector.selects(cart, &mut spans, &mut buffer);
         let carts = self.scope.carts_where(&self.selector.query.subject, is_selected);
-        carts.iter().map(|cart| self.selector.unpack(cart)).collect()
+        carts
+            .iter()
+            .map(|cart| self.selector.unpack(cart, &mut buffer))
+            .collect()
     }
 }

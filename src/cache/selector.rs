@@ -94,8 +94,8 @@ impl Selector {
     }
 
     /// With only its listed fields, if the query has any.
-    pub fn unpack(&self, cart: &PackedCart) -> Cart {
-        let mut cart = cart.unpack();
+    pub fn unpack(&self, cart: &PackedCart, buffer: &mut Vec<u8>) -> Cart {
+        let mut cart = cart.unpack_through(buffer);
         if let Some(fields) = &self.query.fields {
             cart.json = fields.keep.project(&cart.json).into();
         }

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use triomphe::ThinArc;
 
 use super::key_list::KeyList;
-use super::runs::Runs;
+use super::runs::{Part, Runs};
 use super::template::{FURTHER, Template};
 use crate::cache::held::allocated;
 use crate::cache::history::Stamp;
 use crate::event::{Cart, Decimal};
 use crate::time::Time;
+
+/// Most texts between two values are no longer than this, and most parts of a value.
+const USUAL_TEXT_BYTES: usize = 32;
+pub(super) const USUAL_VALUE_BYTES: usize = 16;
 
 /// One shared allocation, which is never stored or sent:
 ///
@@ -116,9 +120,9 @@ impl PackedCart {
 
     pub fn write_json(&self, out: &mut Vec<u8>) {
         for [text, shared, rest] in self.fragments() {
-            out.extend_from_slice(text);
-            out.extend_from_slice(shared);
-            out.extend_from_slice(rest);
+            text.append_to::<USUAL_TEXT_BYTES>(out);
+            shared.append_to::<USUAL_VALUE_BYTES>(out);
+            rest.append_to::<USUAL_VALUE_BYTES>(out);
         }
     }
 
@@ -134,7 +138,7 @@ impl PackedCart {
         loop {
             let unread = fragments.unread();
             let mut start = 0;
-            for part in fragments.next()? {
+            for part in fragments.next()?.map(Part::bytes) {
                 let rest = &part[part.len().min(done.saturating_sub(start))..];
                 start += part.len();
                 out.extend_from_slice(&rest[..rest.len().min(room)]);
@@ -163,10 +167,15 @@ impl PackedCart {
 
     /// The cart that was packed.
     pub fn unpack(&self) -> Cart {
+        self.unpack_through(&mut Vec::with_capacity(self.json_len()))
+    }
+
+    /// The same, with a buffer that serves for one cart after another.
+    pub fn unpack_through(&self, buffer: &mut Vec<u8>) -> Cart {
         Cart {
             updated_at: self.updated_at(),
-            json: String::from_utf8_lossy(&self.json()).into(),
-            id: String::from_utf8_lossy(self.id()).into(),
+            json: self.text(buffer).into(),
+            id: str::from_utf8(self.id()).expect("an id is text").into(),
         }
     }
 
@@ -218,19 +227,19 @@ impl Fragments<'_> {
 }
 
 impl<'a> Iterator for Fragments<'a> {
-    type Item = [&'a [u8]; 3];
+    type Item = [Part<'a>; 3];
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         const FILLS: &str = "a cart fills its template";
-        let text = self.skeleton.next()?;
+        let text = self.skeleton.next_part()?;
         let [shared, rest] = match self.skeleton.byte() {
             Some(FURTHER) => {
-                let sample = self.samples.next().expect(FILLS);
+                let sample = self.samples.next_part().expect(FILLS);
                 self.further.next_against(sample).expect(FILLS)
             }
-            Some(nth) => [&[], self.cart.runs().nth(nth.into()).expect(FILLS)],
-            None => [&[][..]; 2],
+            Some(nth) => [Part::EMPTY, self.cart.runs().nth_part(nth.into()).expect(FILLS)],
+            None => [Part::EMPTY; 2],
         };
         Some([text, shared, rest])
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use lru::LruCache;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::cart::PackedCart;
+use super::cart::{PackedCart, USUAL_VALUE_BYTES};
 use super::key_list::key_list;
 use super::runs::{Runs, push_against, push_run, sample_of};
 use super::template::{FURTHER, Layout, Template, TemplateBytes};
@@ -94,6 +94,8 @@ impl Packer {
         for value in &cut.further {
             push_run(&mut samples, sample_of(value));
         }
+        // So that the last ones too can be copied as blocks.
+        samples.extend([0; USUAL_VALUE_BYTES]);
         let template = Arc::new(Template::new(&cut.skeleton, samples, layout, &self.template_bytes));
         *remembered = Arc::downgrade(&template);
         template
