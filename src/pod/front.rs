@@ -18,7 +18,7 @@ use crate::runtime::{Actor, Mailbox, Offload, Supervisor};
 use crate::time::Clock;
 use crate::wire::Names;
 
-/// The memory for rendered answers.
+/// The memory for rendered answers, unless the carts take more.
 const ANSWER_BYTES: usize = 64 << 20;
 const MAX_RENDERING_THREADS: usize = 4;
 const MAX_WAIT_FOR_RENDERING: Duration = Duration::from_secs(10);

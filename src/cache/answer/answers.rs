@@ -11,7 +11,7 @@ use super::rendered::{Answer, MAX_JOINED_BYTES};
 use crate::cache::compress::Encoding;
 use crate::cache::reader::Cache;
 use crate::cache::scope::Scope;
-use crate::cache::selector::{Selector, Tallies};
+use crate::cache::selector::Selector;
 use crate::cache::sorted::Revision;
 use crate::query::Span;
 use crate::wire::Names;
@@ -56,22 +56,23 @@ impl Lru {
 /// Its lock is held only to look an answer up or to put one in, never while one is rendered.
 pub struct Answers {
     names: Arc<Names>,
-    tallies: Arc<Tallies>,
-    limit: usize,
+    cache: Cache,
+    min_limit: usize,
     lru: Mutex<Lru>,
 }
 
 impl Answers {
-    /// `limit` is in bytes. Of a long list, only the text that fits in three eighths of that is kept.
-    pub fn new(cache: &Cache, names: Arc<Names>, limit: usize) -> Self {
+    /// They may take `min_limit` bytes, or as many as the carts do if that is more, so that the share of reads that
+    /// must be rendered does not grow with the cache. Of a long list, only three eighths of `min_limit` are kept.
+    pub fn new(cache: &Cache, names: Arc<Names>, min_limit: usize) -> Self {
         let lru = Lru {
             recent: LruCache::unbounded(),
             bytes: 0,
         };
         Self {
             names,
-            tallies: cache.tallies.clone(),
-            limit,
+            cache: cache.clone(),
+            min_limit,
             lru: Mutex::new(lru),
         }
     }
@@ -90,7 +91,7 @@ impl Answers {
     pub fn renderer(&self, question: Question, scope: Scope, span: Span) -> Arc<Renderer> {
         Arc::new(Renderer {
             names: self.names.clone(),
-            selector: Selector::new(question.query.clone(), span, &self.tallies),
+            selector: Selector::new(question.query.clone(), span, &self.cache.tallies),
             question,
             scope,
             made: Revision::next(),
@@ -100,7 +101,7 @@ impl Answers {
     /// Renders what the latest answer to the question lacks, and keeps the result.
     pub fn render(&self, renderer: &Renderer) -> Arc<Answer> {
         let earlier = self.lru.lock().latest(&renderer.question);
-        let max_kept = MAX_JOINED_BYTES.max(self.limit / 8 * 3);
+        let max_kept = MAX_JOINED_BYTES.max(self.min_limit / 8 * 3);
         let answer = Arc::new(renderer.render(earlier.as_deref(), max_kept));
         self.keep(renderer, &answer);
         answer
@@ -123,9 +124,10 @@ impl Answers {
             bytes: answer.size() + question.query.bytes,
             made: renderer.made,
         };
+        let limit = self.min_limit.max(self.cache.summary().bytes);
         let mut lru = self.lru.lock();
         if lru.recent.peek(question).is_none_or(|latest| latest.made <= kept.made) {
-            let gone = lru.put(question, kept, self.limit);
+            let gone = lru.put(question, kept, limit);
             drop(lru);
             drop(gone);
         }

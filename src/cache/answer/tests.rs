@@ -102,6 +102,24 @@ fn rendered_answers_stay_within_their_bound_and_the_least_recent_go_first() {
 }
 
 #[test]
+fn beside_carts_that_take_more_than_the_bound_the_answers_may_take_as_much_as_those() {
+    let mut bench = Bench::new("");
+    let note = format!(r#""note":"{}""#, "x".repeat(10_000));
+    let carts = (0..2000).map(|id| with(bench.cart(id, 1, &format!("w{}", id % 100)), &note));
+    bench.upsert(Vec::from_iter(carts));
+    for (warehouse, span) in (0..100).flat_map(|warehouse| [(warehouse, 100), (warehouse, 101)]) {
+        bench.answer(&question(
+            Form::List,
+            0,
+            Some(&format!("w{warehouse}")),
+            Some(seconds(span)),
+        ));
+    }
+    let carts = bench.writer.cache().summary().bytes;
+    assert!((2 * ANSWER_BYTES..=carts).contains(&bench.answers.bytes()));
+}
+
+#[test]
 fn an_answer_past_the_bound_is_kept_in_part_and_pushes_out_no_small_one() {
     let mut bench = Bench::new("");
     bench.fill_with(1000, 1, 10_000);
