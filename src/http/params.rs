@@ -23,7 +23,7 @@ impl From<WrongParameter> for Problem {
 
 impl Params {
     pub fn parse(text: &str, route: &Route, arrived: Instant) -> Result<Self, Problem> {
-        if percent_encoding::percent_decode_str(text).decode_utf8().is_err() {
+        if text.contains('%') && percent_encoding::percent_decode_str(text).decode_utf8().is_err() {
             return Err(Problem::bad_request("the query is not UTF-8"));
         }
         let mut max_staleness = None;
