@@ -26,7 +26,6 @@ provided() {
     maven) has mvn ;;
     chromium) has chromium || has chromium-browser ;;
     chromium-driver) has chromedriver ;;
-    nginx-light) has nginx ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
     *) has "$1" ;;
   esac

@@ -20,6 +20,9 @@ pub struct Throughput {
 }
 
 /// Keeps one request in flight on each connection. `receive` takes an answer.
+///
+/// It waits for the last answer of one half of the connections while the server works on the other half. On
+/// loopback, waking a client for every answer would cost a server up to an eighth of its time.
 pub fn saturate(
     address: Address,
     requests: &[Vec<u8>],
@@ -33,19 +36,26 @@ pub fn saturate(
             connection.send(&requests[rng.usize(..requests.len())]);
             sent
         };
-        let mut connections = [(); CONNECTIONS].map(|()| address.connect());
-        let mut sent = connections.each_mut().map(&mut send);
+        let mut connections = [(); CONNECTIONS].map(|()| (address.connect(), Instant::now()));
+        for (connection, sent) in &mut connections {
+            *sent = send(connection);
+        }
         let began = Instant::now();
         let mut waits = Vec::new();
         while began.elapsed() < duration {
-            for (connection, sent) in connections.iter_mut().zip(&mut sent) {
-                receive(connection);
-                waits.push(sent.elapsed().as_secs_f64() * 1e3);
-                *sent = send(connection);
+            for half in connections.chunks_mut(CONNECTIONS / 2) {
+                half[half.len() - 1].0.wait_for_answer();
+                for (connection, sent) in half {
+                    receive(connection);
+                    waits.push(sent.elapsed().as_secs_f64() * 1e3);
+                    *sent = send(connection);
+                }
             }
         }
         let a_second = waits.len() as f64 / began.elapsed().as_secs_f64();
-        connections.iter_mut().for_each(receive);
+        for (connection, _) in &mut connections {
+            receive(connection);
+        }
         Throughput {
             a_second,
             p99_millis: percentile(&mut waits, 99),

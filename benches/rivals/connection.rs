@@ -136,6 +136,10 @@ impl Connection {
         self.socket.write_all(request).unwrap();
     }
 
+    pub fn wait_for_answer(&self) {
+        self.socket.peek(&mut [0]).unwrap();
+    }
+
     /// The kernel throws the body away uncopied, so that the server is what gets measured.
     pub fn discard_answer(&mut self) {
         let mut start = [0; HEAD_BYTES];

@@ -19,7 +19,8 @@ use crate::stage::Stage;
 
 const EVENTS_A_SECOND: u32 = 1000;
 const ASK_EVERY: Duration = Duration::from_millis(1);
-/// The clients go on for this long after the last event that counts.
+/// The clients go on for this long after the last event that counts. The first comes this long after they begin,
+/// so that idle pods have woken.
 const LONGEST_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Deserialize)]
@@ -78,7 +79,7 @@ fn take_turn(contender: &mut Contender, duration: Duration) -> Turn {
     let warehouse = &workload.warehouses[watched].0.clone();
 
     let mut answers = Vec::new();
-    let from = Time::system() + duration / 8;
+    let from = Time::system() + LONGEST_DELAY;
     let counted = from..from + duration;
     let until = counted.end + LONGEST_DELAY;
     let poll_all = || {
@@ -105,6 +106,16 @@ fn take_turn(contender: &mut Contender, duration: Duration) -> Turn {
     }
 }
 
+fn add_run(name: &str, turns: &[Turn], figures: &mut Figures) {
+    let mut delays = Vec::from_iter(turns.iter().flat_map(|turn| turn.delays.iter().copied()));
+    for (measure, percent) in [(DELAY_P50, 50), (DELAY_P90, 90), (DELAY_P99, 99)] {
+        figures.add_for(name, measure, percentile(&mut delays, percent));
+    }
+    if let Some(cores) = turns.iter().map(|turn| turn.postgres_cpu).sum::<Option<f64>>() {
+        figures.add_for(name, BUSY_POSTGRES, 100.0 * cores / turns.len() as f64);
+    }
+}
+
 pub fn measure(stage: &Stage, figures: &mut Figures) {
     println!("From publish to visible");
     let plan = stage.plan;
@@ -120,14 +131,14 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
         take_turn(contender, plan.beat * 5);
     }
     for _ in 0..plan.runs {
-        for contender in &mut contenders {
-            let mut turn = take_turn(contender, plan.beat * 8);
-            for (measure, percent) in [(DELAY_P50, 50), (DELAY_P90, 90), (DELAY_P99, 99)] {
-                figures.add_for(contender.name, measure, percentile(&mut turn.delays, percent));
+        let mut turns = contenders.each_ref().map(|_| Vec::new());
+        for _ in 0..plan.turns().div_ceil(2) {
+            for (contender, turns) in contenders.iter_mut().zip(&mut turns) {
+                turns.push(take_turn(contender, plan.beat * 2));
             }
-            if let Some(cores) = turn.postgres_cpu {
-                figures.add_for(contender.name, BUSY_POSTGRES, 100.0 * cores);
-            }
+        }
+        for (contender, turns) in contenders.iter().zip(turns) {
+            add_run(contender.name, &turns, figures);
         }
     }
     contenders.iter().for_each(|contender| contender.check(Ask::Get));

@@ -1,12 +1,15 @@
 //! Cores and CPU time, as Linux gives them.
 
 use std::ops::Range;
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::{Pid, gettid};
+
+use crate::support::until;
 
 static ALL_CORES: LazyLock<CpuSet> = LazyLock::new(|| sched_getaffinity(Pid::this()).unwrap());
 
@@ -45,32 +48,30 @@ fn on_any_of<T>(cores: &CpuSet, work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Holds a running process and its children on one core until it is dropped.
-pub struct Pinned(u32);
-
-impl Pinned {
-    pub fn new(pid: u32, core: Core) -> Self {
-        move_family(pid, &only(core));
-        Self(pid)
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        move_family(self.0, &ALL_CORES);
-    }
-}
-
-fn move_family(pid: u32, cores: &CpuSet) {
-    for thread in family(pid)
-        .flat_map(|(member, _)| std::fs::read_dir(format!("/proc/{member}/task")))
-        .flatten()
-        .flatten()
-    {
-        _ = sched_setaffinity(
-            Pid::from_raw(thread.file_name().to_str().unwrap().parse().unwrap()),
-            cores,
-        );
+/// Moves a process and its children to the client's core for good, to run there only while the client waits.
+/// Otherwise each of their bursts would hold up the client, and leave the server with nothing to do.
+pub fn put_behind_client(pid: u32) {
+    let group_of = |member: &str| std::fs::read_to_string(format!("/proc/{member}/autogroup")).ok();
+    for (member, _) in family(pid) {
+        let member = &member.to_string();
+        for thread in std::fs::read_dir(format!("/proc/{member}/task"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let thread = thread.file_name().to_str().unwrap().parse().unwrap();
+            _ = sched_setaffinity(Pid::from_raw(thread), &only(Core::Client));
+        }
+        Command::new("chrt")
+            .args(["--idle", "--all-tasks", "--pid", "0", member])
+            .output()
+            .unwrap();
+        // Linux may share out time among sessions first, and each of Postgres's processes has its own.
+        let needs_lowering = |group: String| Some(&group) != group_of("self").as_ref() && !group.ends_with("nice 19\n");
+        until("its session is lowered", || {
+            !group_of(member).is_some_and(needs_lowering)
+                || std::fs::write(format!("/proc/{member}/autogroup"), "19").is_ok()
+        });
     }
 }
 

@@ -46,12 +46,13 @@ enum Part {
     Formats,
     Queries,
     Growth,
-    Reads,
     StreamsMemory,
     Delay,
     Old,
     AddedPods,
     Followers,
+    /// Last, since it leaves the broker on one core
+    Reads,
 }
 
 #[derive(Parser)]
@@ -133,12 +134,12 @@ fn main() {
             Part::Formats => formats::measure(stage, shop, figures),
             Part::Queries => queries::measure(stage, shop, figures),
             Part::Growth => growth::measure(stage, shop, figures),
-            Part::Reads => reads::measure(stage, figures),
             Part::StreamsMemory => reads::streams_memory(stage, figures),
             Part::Delay => delay::measure(stage, figures),
             Part::Old => old_design::measure(stage, shop, figures),
             Part::AddedPods => added_pods::measure(stage, shop, figures),
             Part::Followers => followers::measure(stage, shop, figures),
+            Part::Reads => reads::measure(stage, figures),
         }
         println!("{part:?} took {} s", began.elapsed().as_secs());
     }

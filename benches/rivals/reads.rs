@@ -1,13 +1,13 @@
 //! Reads over all warehouses while events arrive. Each server has one core, as it would have its machine.
-//! The client has the other, with Kafka, Postgres and the producer.
+//! The client has the other, and leaves Kafka and Postgres the rest of it.
 
 use std::time::Duration;
 
 use crate::client::{Throughput, decompress_and_parse, saturate, throughput};
 use crate::connection::{Address, Ask, Connection};
-use crate::contender::Contender;
+use crate::contender::{Contender, Servers};
 use crate::figures::Figures;
-use crate::machine::{Core, Pinned, on};
+use crate::machine::{Core, on, put_behind_client, rates};
 use crate::measures::{
     COUNT_P99, COUNTS, GET_P99, GETS, GZIP_GETS, MEMORY, Measure, PARSED_GETS, POD, QUIET_GETS, RELEASE, STREAMS,
 };
@@ -15,10 +15,11 @@ use crate::pods::megabytes;
 use crate::shop::Shop;
 use crate::stage::{Plan, Stage};
 use crate::streams::{AMPLE_HEAP_MIB, Streams};
+use crate::support::pod::Client;
 
 const EVENTS_A_SECOND: u32 = 2000;
-/// How long the JVM's compiler has, in beats, for each kind of request.
-const WARM_UP: u32 = 6;
+/// In beats: the JVM's compiler has this, and half as long again, for each kind of request.
+const WARM_UP: u32 = 5;
 
 /// One way of reading, and the measures that it gives.
 #[derive(Clone, Copy)]
@@ -61,17 +62,49 @@ const PARSED: Load = Load {
     ..GZIP
 };
 
+/// What one turn found.
+struct Turn {
+    reads: Throughput,
+    /// How many changes a pod applied each second meanwhile. Putting them off would flatter its reads.
+    changes: Option<f64>,
+}
+
 impl Load {
-    fn apply(self, shop: &mut Shop, address: Address, duration: Duration) -> Throughput {
+    fn apply(self, shop: &mut Shop, address: Address, pod: Option<&Client>, duration: Duration) -> Turn {
         let requests = shop.requests(address, self.ask);
         let read = || {
             // Not counted, while the pipeline fills or empties.
-            saturate(address, &requests, self.receive, duration / 2);
-            saturate(address, &requests, self.receive, duration)
+            let mut reads = saturate(address, &requests, self.receive, duration / 2);
+            let applied = || [pod.map_or(0.0, |pod| pod.metric("cache_changes_total"))];
+            let [changes] = rates(applied, || reads = saturate(address, &requests, self.receive, duration));
+            let changes = (pod.is_some() && self.has_writes).then_some(changes);
+            Turn { reads, changes }
         };
         match self.has_writes {
             true => on(Core::Client, || shop.while_arriving(EVENTS_A_SECOND, read)),
             false => read(),
+        }
+    }
+
+    fn take_turn(self, contender: &mut Contender, duration: Duration) -> Turn {
+        let address = contender.addresses()[0];
+        let mut pod = None;
+        if let Servers::Pods { pods, database, .. } = &contender.servers {
+            // Each time, since the pod may have opened a connection.
+            put_behind_client(database.postmaster());
+            pod = Some(&pods[0].client);
+        }
+        self.apply(&mut contender.shop, address, pod, duration)
+    }
+
+    fn add_run(self, name: &str, turns: &[Turn], figures: &mut Figures) {
+        let mean = |of: fn(&Turn) -> Option<f64>| Some(turns.iter().map(of).sum::<Option<f64>>()? / turns.len() as f64);
+        figures.add_for(name, self.rate, mean(|turn| Some(turn.reads.a_second)).unwrap());
+        if let Some((measure, p99)) = self.p99.zip(mean(|turn| Some(turn.reads.p99_millis))) {
+            figures.add_for(name, measure, p99);
+        }
+        if let Some(changes) = mean(|turn| turn.changes) {
+            figures.add(&format!("Changes applied during {}", self.rate.of(name)), "/s", changes);
         }
     }
 }
@@ -87,16 +120,11 @@ fn compare(plan: Plan, contenders: &mut [&mut Contender], loads: &[Load], figure
         let mut turns = Vec::from_iter(pairs.iter().map(|_| Vec::new()));
         for _ in 0..plan.turns() {
             for (&(load, nth), turns) in pairs.iter().zip(&mut turns) {
-                let address = contenders[nth].addresses()[0];
-                turns.push(load.apply(&mut contenders[nth].shop, address, plan.beat / 2));
+                turns.push(load.take_turn(contenders[nth], plan.beat / 2));
             }
         }
         for (&(load, nth), turns) in pairs.iter().zip(turns) {
-            let mean = |of: fn(&Throughput) -> f64| turns.iter().map(of).sum::<f64>() / turns.len() as f64;
-            figures.add_for(contenders[nth].name, load.rate, mean(|turn| turn.a_second));
-            if let Some(p99) = load.p99 {
-                figures.add_for(contenders[nth].name, p99, mean(|turn| turn.p99_millis));
-            }
+            load.add_run(contenders[nth].name, &turns, figures);
         }
     }
     for &(load, nth) in &pairs {
@@ -105,14 +133,16 @@ fn compare(plan: Plan, contenders: &mut [&mut Contender], loads: &[Load], figure
 }
 
 fn one_pod(stage: &Stage, build: &'static str) -> Contender {
-    let mut contender = on(Core::Client, || Contender::replica(stage, build));
+    let mut contender = Contender::replica(stage, build);
+    // Its producer belongs on the client's core.
+    on(Core::Client, || contender.shop.renew_producer());
     on(Core::Server, || contender.grow_to(1));
     contender
 }
 
 fn warm_up(plan: Plan, shop: &mut Shop, address: Address, loads: &[Load]) {
     for load in loads {
-        load.apply(shop, address, plan.beat * WARM_UP * 2 / 3);
+        load.apply(shop, address, None, plan.beat * WARM_UP);
     }
 }
 
@@ -123,9 +153,9 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     let mut pod = one_pod(stage, POD);
     let mut streams = on(Core::Server, || Contender::streams(shop()));
     let mut redis = on(Core::Server, || Contender::redis(shop(), Ask::Get));
-    let _broker = Pinned::new(stage.broker.pid(), Core::Client);
     let address = streams.addresses()[0];
-    warm_up(plan, &mut streams.shop, address, &[COUNT, GET, COUNT, GET]);
+    warm_up(plan, &mut streams.shop, address, &[COUNT, GET, GZIP, COUNT, GET]);
+    put_behind_client(stage.broker.pid());
 
     compare(
         plan,
@@ -141,7 +171,6 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     let Contender { shop, servers, .. } = redis;
     drop(servers);
     let mut redis = on(Core::Server, || Contender::redis(shop, Ask::GetInGzip));
-    warm_up(plan, &mut streams.shop, address, &[GZIP]);
     compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[PARSED], figures);
     drop(redis);
     compare(plan, &mut [&mut pod, &mut one_pod(stage, RELEASE)], &[GZIP], figures);

@@ -25,16 +25,26 @@ pub struct Shop {
     producer: FutureProducer,
 }
 
+fn live_producer(topic: &Topic) -> FutureProducer {
+    let producer = topic.producer(&[("compression.type", "lz4")]);
+    producer.client().fetch_metadata(Some(&topic.name), PATIENCE).unwrap();
+    producer
+}
+
 impl Shop {
     /// The topic has the workload's backlog.
     pub fn new(workload: Workload, topic: Arc<Topic>) -> Self {
-        let producer = topic.producer(&[("compression.type", "lz4")]);
-        producer.client().fetch_metadata(Some(&topic.name), PATIENCE).unwrap();
+        let producer = live_producer(&topic);
         Self {
             workload,
             topic,
             producer,
         }
+    }
+
+    /// Its threads get the caller's cores.
+    pub fn renew_producer(&mut self) {
+        self.producer = live_producer(&self.topic);
     }
 
     /// One for each warehouse.
