@@ -54,6 +54,9 @@ CREATE INDEX ON keyed_carts (touched_at);
 -- A hash of the registry's address or of the schema file that pods last had. Null if they have had neither.
 ALTER TABLE replica ADD catalog bigint;
 
+-- When a collector last took its turn.
+ALTER TABLE epoch ADD collected_at timestamptz NOT NULL DEFAULT '-infinity';
+
 -- See the function of that name.
 ALTER TABLE epoch ADD recovered_at timestamptz;
 

@@ -10,6 +10,8 @@ use crate::postgres::{Result, Tx, store};
 use crate::time::Clock;
 
 const EVERY: Duration = Duration::from_secs(1);
+/// While nothing is written, only damage from outside can make the two differ.
+const EVERY_WHILE_IDLE: Duration = Duration::from_secs(5);
 
 pub(super) struct Audit {
     /// The last id of the last slice.
@@ -35,8 +37,8 @@ pub(super) struct Findings {
 }
 
 impl Audit {
-    pub fn is_due(&self) -> bool {
-        self.last_step.elapsed() >= EVERY
+    pub fn is_due(&self, is_idle: bool) -> bool {
+        self.last_step.elapsed() >= if is_idle { EVERY_WHILE_IDLE } else { EVERY }
     }
 
     /// The cache must reflect exactly the snapshot of `tx`.

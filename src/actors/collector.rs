@@ -18,6 +18,11 @@ pub struct Collector {
     pub metrics: metrics::Collector,
 }
 
+#[derive(Default)]
+pub struct State {
+    has_more_steps: bool,
+}
+
 /// What one transaction did, and what it left to do.
 #[derive(Default)]
 struct Collected {
@@ -27,9 +32,9 @@ struct Collected {
 }
 
 impl Collector {
-    async fn collect(&self, tx: &Tx) -> Result<Collected> {
+    async fn collect(&self, tx: &Tx, rest: Duration) -> Result<Collected> {
         let mut collected = Collected::default();
-        if !upkeep::become_collector(tx).await? {
+        if !upkeep::become_collector(tx, rest).await? {
             return Ok(collected);
         }
         let rows = &mut collected.rows_by_table;
@@ -53,13 +58,21 @@ impl Collector {
 
 impl Job for Collector {
     const NAME: &str = "collector";
-    type State = ();
+    type State = State;
 
-    async fn turn(&mut self, _: &mut ()) -> anyhow::Result<Pause> {
+    async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         let _timer = self.metrics.duration.start_timer();
         let tx = self.database.begin(Mode::Lazy).await?;
-        let collected = self.collect(&tx).await?;
+        let between_turns = BETWEEN_TURNS.min(self.collection.every);
+        // One pod's turn serves all. Its own next one must never seem too soon.
+        let rest = if state.has_more_steps {
+            Duration::ZERO
+        } else {
+            between_turns * 9 / 10
+        };
+        let collected = self.collect(&tx, rest).await?;
         tx.commit().await?;
+        state.has_more_steps = collected.has_more_steps;
 
         for (table, rows) in collected.rows_by_table {
             self.metrics.rows.with_label_values(&[table]).inc_by(rows);
@@ -70,6 +83,6 @@ impl Job for Collector {
         if collected.has_more_steps {
             return Ok(Pause::exactly(BETWEEN_STEPS));
         }
-        Ok(Pause::exactly(BETWEEN_TURNS.min(self.collection.every)))
+        Ok(Pause::exactly(between_turns))
     }
 }

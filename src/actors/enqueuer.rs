@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::messages::{QueuePost, QueueRecords, TasksWaiting};
-use crate::postgres::queue::{self, Advance, NewTask};
+use crate::postgres::queue::{self, Advance, Advanced, NewTask};
 use crate::postgres::{Database, Mode, Result};
 use crate::runtime::{AnyOf, Delivery, Job, Pause, Pending, Receive};
 
@@ -61,9 +61,11 @@ impl Enqueuer {
     /// A crash may lose this commit, but then it loses the new positions too.
     async fn queue_records(&self, advances: &[Advance]) -> Result<Vec<bool>> {
         let tx = self.database.begin(Mode::OneCall).await?;
-        let moved = queue::advance(&tx, advances).await?;
+        let Advanced { moved, is_first } = queue::advance(&tx, advances).await?;
         tx.commit().await?;
-        self.workers.tell(TasksWaiting);
+        if is_first {
+            self.workers.tell(TasksWaiting);
+        }
         Ok(moved)
     }
 

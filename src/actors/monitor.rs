@@ -8,7 +8,8 @@ use tokio::sync::watch;
 use super::messages::{Observed, PositionsChanged};
 use crate::diagnosis::Observation;
 use crate::metrics;
-use crate::postgres::{Database, Mode, Result, Tx, dead_letters, ledger, queue, upkeep};
+use crate::postgres::overview::{self, Overview};
+use crate::postgres::{Database, Mode, Result, upkeep};
 use crate::runtime::{Job, Mailbox, Pause, Receive};
 
 const OBSERVE_EVERY: Duration = Duration::from_secs(1);
@@ -32,15 +33,30 @@ pub struct State {
 impl Receive<PositionsChanged> for Monitor {}
 
 impl Monitor {
-    async fn observe(&self, tx: &Tx) -> Result<Observation> {
-        let (ledger, backlog, dead_letters) =
-            tokio::try_join!(ledger::read(tx), queue::backlog(tx), dead_letters::count(tx))?;
+    async fn observe(&self) -> Result<Observation> {
+        let tx = self.database.begin(Mode::OneCall).await?;
+        let taken = tx.began();
+        let Overview {
+            ledger,
+            backlog,
+            dead_letters,
+        } = overview::read(&tx).await?;
+        tx.commit().await?;
         Ok(Observation {
-            taken: tx.began(),
+            taken,
             ledger,
             backlog,
             dead_letters,
         })
+    }
+
+    async fn evict_frozen(&self) -> Result<()> {
+        let tx = self.database.begin(Mode::Lazy).await?;
+        let sessions = upkeep::evict_frozen(&tx).await?;
+        if sessions > 0 {
+            tracing::warn!(sessions, "ended the sessions of a frozen pod");
+        }
+        tx.commit().await
     }
 
     fn publish(&self, observation: Observation) {
@@ -70,19 +86,14 @@ impl Job for Monitor {
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
         self.database.close_long_idle();
-        let tx = self.database.begin(Mode::Lazy).await?;
-        let observation = self.observe(&tx).await?;
+        let observation = self.observe().await?;
         let is_suspicious = observation.backlog.oldest > SUSPICIOUS_AGE;
         self.publish(observation);
 
         if is_suspicious || state.last_eviction.is_none_or(|last| last.elapsed() > EVICT_EVERY) {
             state.last_eviction = Some(Instant::now());
-            let sessions = upkeep::evict_frozen(&tx).await?;
-            if sessions > 0 {
-                tracing::warn!(sessions, "ended the sessions of a frozen pod");
-            }
+            self.evict_frozen().await?;
         }
-        tx.commit().await?;
         Ok(Pause::up_to(OBSERVE_EVERY))
     }
 }

@@ -10,9 +10,9 @@ use crate::diagnosis::Observations;
 use crate::event::{Batch, Mark, Source};
 use crate::kafka::{Reading, Share, Stretch};
 use crate::metrics;
-use crate::postgres::ledger::{self, Ledger, Position};
+use crate::postgres::ledger::{Ledger, Position};
 use crate::postgres::queue::{Advance, NewTask};
-use crate::postgres::{Database, Mode};
+use crate::postgres::{Database, Mode, overview};
 use crate::runtime::{Job, Mailbox, Pause, Receive};
 use crate::time::Clock;
 
@@ -92,8 +92,8 @@ impl Reader {
         if unplaced.is_empty() {
             return Ok(());
         }
-        let tx = self.handles.database.begin(Mode::Lazy).await?;
-        let ledger = ledger::read(&tx).await?;
+        let tx = self.handles.database.begin(Mode::OneCall).await?;
+        let ledger = overview::read(&tx).await?.ledger;
         tx.commit().await?;
         let at = Instant::now();
         for (partition, _) in unplaced {

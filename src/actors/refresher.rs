@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::audit::Audit;
-use super::beat::Phase;
+use super::beat::Looks;
 use super::messages::{Apply, ClientWaiting, Replace, StoreChanged, TasksWaiting};
 use crate::blob::Blob;
 use crate::cache::{Arrival, Cache, Freshness, Loader, Update};
@@ -20,6 +20,9 @@ const MIN_PAUSE: Duration = Duration::from_millis(5);
 /// After this long without a change, the refresher leaves the beat and looks less often.
 const QUIET_AFTER: Duration = Duration::from_secs(1);
 const QUIET_PAUSE: Duration = Duration::from_millis(100);
+/// After this long, it looks less often still, and audits less often too.
+const IDLE_AFTER: Duration = Duration::from_secs(3);
+const IDLE_PAUSE: Duration = Duration::from_millis(250);
 /// A long load shows that it is alive once in this many carts.
 const CARTS_BETWEEN_SIGNS: usize = 4096;
 /// Rows are handed on together until they come to this.
@@ -68,7 +71,16 @@ pub struct State {
     /// All of it, up to the cursor.
     evidence: Evidence,
     last_change: Option<Instant>,
+    looks: Looks,
+    /// Until the next look, while the store is busy.
+    pause: Duration,
     audit: Audit,
+}
+
+impl State {
+    fn has_changed_within(&self, span: Duration) -> bool {
+        self.last_change.is_some_and(|last| last.elapsed() < span)
+    }
 }
 
 impl Receive<StoreChanged> for Refresher {}
@@ -78,6 +90,7 @@ impl Receive<ClientWaiting> for Refresher {}
 struct Snapshot {
     cursor: Cursor,
     now: Time,
+    oldest_read: Option<Time>,
     arrival: Arrival,
     rows: Rows,
     new_evidence: Evidence,
@@ -98,6 +111,7 @@ impl Refresher {
             },
             cursor: progress.cursor,
             now: progress.now,
+            oldest_read: progress.oldest_read,
             rows: progress.rows,
             new_evidence: progress.evidence,
         })
@@ -156,6 +170,7 @@ impl Refresher {
         let holes = self.judge(&surveyed);
         self.cache_writer.replace.ask(Replace(loaded, arrival, holes)).await?;
         state.evidence = evidence;
+        state.last_change = Some(Instant::now());
         state.cache = CacheState::Following(snapshot.cursor);
         self.metrics.full_refreshes.inc();
         Ok(())
@@ -174,7 +189,7 @@ impl Refresher {
 
     async fn follow(&self, state: &mut State, from: Cursor) -> anyhow::Result<()> {
         // The audit must see the very snapshot that the new cursor names.
-        let audits = state.audit.is_due();
+        let audits = state.audit.is_due(!state.has_changed_within(IDLE_AFTER));
         let keeps_snapshot = audits || matches!(state.cache, CacheState::FarBehind(_));
         let mode = if keeps_snapshot { Mode::Snapshot } else { Mode::OneCall };
         let mut tx = self.database.begin(mode).await?;
@@ -202,7 +217,7 @@ impl Refresher {
             self.add_rows(rows, &mut update, state).await?;
             self.vitals.report_alive();
         }
-        let is_complete = snapshot.arrival.freshness.is_some() && !holes.keeps_unready();
+        let is_complete = snapshot.cursor.has_as_of() && !holes.keeps_unready();
         self.cache_writer
             .apply
             .ask(Apply(update, Some(snapshot.arrival)))
@@ -215,6 +230,9 @@ impl Refresher {
                 .await?;
         }
         tx.commit().await?;
+        state.pause = state
+            .looks
+            .pause_after(snapshot.now, snapshot.oldest_read, self.clock.now());
         Ok(self.record(&state.evidence.conclusions(is_complete)).await?)
     }
 
@@ -297,11 +315,11 @@ impl Job for Refresher {
             CacheState::Following(cursor) | CacheState::FarBehind(cursor) => self.follow(state, cursor.clone()).await?,
             CacheState::Unknown | CacheState::LeftBehind(_) => self.load(state).await?,
         }
-        let is_busy = state.last_change.is_some_and(|last| last.elapsed() < QUIET_AFTER);
         Ok(match state.cache {
             CacheState::FarBehind(_) | CacheState::LeftBehind(_) => Pause::NONE,
-            _ if is_busy => Pause::between(MIN_PAUSE, Phase::REFRESH.due_in(self.clock.now())),
-            _ => Pause::between(MIN_PAUSE, QUIET_PAUSE),
+            _ if state.has_changed_within(QUIET_AFTER) => Pause::between(MIN_PAUSE.min(state.pause), state.pause),
+            _ if state.has_changed_within(IDLE_AFTER) => Pause::between(MIN_PAUSE, QUIET_PAUSE),
+            _ => Pause::between(MIN_PAUSE, IDLE_PAUSE),
         })
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::connect::begin;
 use crate::config::Config;
 use crate::holes::{Evidence, HoleReport};
-use crate::postgres::{Mode, evidence, feed, ledger};
+use crate::postgres::{Mode, evidence, feed};
 use crate::time::Time;
 
 #[derive(Subcommand)]
@@ -34,7 +34,7 @@ pub(super) fn report(config: &Config, evidence: &Evidence, now: Time) -> Vec<Hol
 
 async fn list(config: &Config) -> anyhow::Result<()> {
     let tx = begin(config, Mode::Snapshot).await?;
-    let now = ledger::read(&tx).await?.now;
+    let now = tx.now().await?;
     let evidence = evidence::read(&tx).await?;
     tx.commit().await?;
     for hole in report(config, &evidence, now) {
@@ -45,7 +45,7 @@ async fn list(config: &Config) -> anyhow::Result<()> {
 
 async fn accept(config: &Config) -> anyhow::Result<()> {
     let tx = begin(config, Mode::Durable).await?;
-    let now = ledger::read(&tx).await?.now;
+    let now = tx.now().await?;
     let evidence = evidence::read_for_update(&tx).await?;
     let holes = report(config, &evidence, now).len();
     if holes > 0 {

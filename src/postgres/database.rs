@@ -31,7 +31,7 @@ pub enum Mode {
     Lazy,
     /// All its statements see one snapshot.
     Snapshot,
-    /// Like `Lazy`, for one call of `advance`, `claim` or `follow` and nothing else. It takes one round trip,
+    /// Like `Lazy`, for one call of `advance`, `claim`, `follow` or `overview` and nothing else. It takes one round trip,
     /// if the server allows.
     OneCall,
 }

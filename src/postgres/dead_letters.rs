@@ -172,10 +172,6 @@ pub async fn commonest_causes(tx: &Tx) -> Result<Vec<Cause>> {
     Ok(causes.collect())
 }
 
-pub async fn count(tx: &Tx) -> Result<i64> {
-    Ok(tx.one("SELECT count(*) FROM dead_letters", &[]).await?.get("count"))
-}
-
 /// Turns letters into tasks that keep their place in the order and their time of arrival.
 pub async fn replay(tx: &Tx, ids: &[i64]) -> Result<u64> {
     let sql = "

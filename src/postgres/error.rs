@@ -25,6 +25,10 @@ impl Error {
         Self::Unavailable(cause.to_string())
     }
 
+    pub(super) fn lost_row() -> Self {
+        Self::unavailable("the schema has lost a row")
+    }
+
     /// Whether that is what lies behind the error.
     pub fn is_mismatch(error: &anyhow::Error) -> bool {
         matches!(error.downcast_ref(), Some(Self::Mismatch(_)))

@@ -44,6 +44,8 @@ pub struct Cursor {
     epoch: Epoch,
     snapshot: String,
     trims: i64,
+    /// The latest that it has been given.
+    as_of: Option<Time>,
 }
 
 impl Cursor {
@@ -60,6 +62,10 @@ impl Cursor {
             next: stamps.next().unwrap_or_default(),
             running: stamps.collect(),
         }
+    }
+
+    pub fn has_as_of(&self) -> bool {
+        self.as_of.is_some()
     }
 
     /// Whether the database's history is unbroken from one to the other.
@@ -85,10 +91,12 @@ pub enum Rows {
 pub struct Progress {
     pub cursor: Cursor,
     pub now: Time,
-    /// Everything acknowledged before this time is in the snapshot.
+    /// Everything acknowledged before this time is in the snapshot. `None` if no time is known, or no new one.
     pub as_of: Option<Time>,
     /// A task is due, and no pod has claimed it.
     pub work_waits: bool,
+    /// When the oldest of the readers' tasks was queued.
+    pub oldest_read: Option<Time>,
     pub rows: Rows,
     /// What those rows add.
     pub evidence: Evidence,
@@ -98,11 +106,14 @@ pub struct Progress {
 pub async fn follow(tx: &Tx, topic: Option<&str>, from: Option<&Cursor>) -> Result<Progress> {
     let from = from.filter(|from| from.epoch == tx.epoch);
     let seen = from.map(|from| from.snapshot.as_str());
-    let row = tx.call("follow", &[&topic, &seen]).await?.swap_remove(0);
+    let known_as_of = from.and_then(|from| from.as_of);
+    let row = tx.call("follow", &[&topic, &seen, &known_as_of]).await?.swap_remove(0);
+    let as_of: Option<Time> = row.get("as_of");
     let cursor = Cursor {
         epoch: tx.epoch,
         snapshot: row.get("snapshot"),
         trims: row.get("trims"),
+        as_of: as_of.or(known_as_of),
     };
     // The next trim deletes only rows that were visible before the last, which `from` saw.
     let none_trimmed = from.is_some_and(|from| cursor.trims <= from.trims + 1);
@@ -112,8 +123,9 @@ pub async fn follow(tx: &Tx, topic: Option<&str>, from: Option<&Cursor>) -> Resu
         evidence: Evidence::from_blobs(pieces.unwrap_or_default(), now)?,
         cursor,
         now,
-        as_of: row.get("as_of"),
+        as_of,
         work_waits: row.get("work_waits"),
+        oldest_read: row.get("oldest_read"),
         rows: match row.get::<_, Option<Vec<Vec<u8>>>>("changes") {
             _ if !none_trimmed => Rows::Gone,
             Some(blobs) => Rows::Here(row.get::<_, Vec<Stamp>>("stamps").into_iter().zip(blobs).collect()),

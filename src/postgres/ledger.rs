@@ -2,7 +2,7 @@
 
 use tokio_postgres::Row;
 
-use super::error::Result;
+use super::error::{Error, Result};
 use super::param::column;
 use super::tx::{Epoch, Tx};
 use crate::event::Mark;
@@ -81,31 +81,22 @@ impl Ledger {
     }
 }
 
-pub async fn read(tx: &Tx) -> Result<Ledger> {
-    // Every pod sends this each second, so it is no longer than it must be.
-    let sql = "SELECT now(), replica.id, topics.*, positions.*, at, ends, leader_epochs \
-        FROM replica LEFT JOIN topics ON true \
-        LEFT JOIN LATERAL (\
-            SELECT * FROM probes WHERE incarnation = topics.incarnation ORDER BY at DESC LIMIT 1\
-        ) probe ON true, (\
-            SELECT array_agg(incarnation) logs, array_agg(next_offset) offsets, array_agg(leader_epoch) epochs, \
-                array_agg(history_end) history \
-            FROM (SELECT * FROM positions ORDER BY partition) sorted\
-        ) positions";
-    let row = tx.one(sql, &[]).await?;
-    let topic = row.get::<_, Option<String>>("name").map(|name| Topic {
+/// `row` is the overview's.
+pub(super) fn ledger_in(row: &Row, epoch: Epoch) -> Result<Ledger> {
+    let topic = row.get::<_, Option<String>>("topic").map(|name| Topic {
         name,
         id: row.get("topic_id"),
         cluster_id: row.get("cluster_id"),
         incarnation: row.get("incarnation"),
-        positions: positions_in(&row),
-        probed_at: row.get::<_, Option<_>>("at").unwrap_or_default(),
-        ends: marks_in(&row, "ends", "leader_epochs"),
+        positions: positions_in(row),
+        probed_at: row.get::<_, Option<_>>("probed_at").unwrap_or_default(),
+        ends: marks_in(row, "ends", "end_epochs"),
     });
+    let replica_id: Option<String> = row.get("replica_id");
     Ok(Ledger {
         now: row.get("now"),
-        epoch: tx.epoch,
-        replica_id: row.get("id"),
+        epoch,
+        replica_id: replica_id.ok_or_else(Error::lost_row)?,
         topic,
     })
 }

@@ -5,6 +5,7 @@ mod conninfo;
 mod database;
 mod error;
 mod migrations;
+pub mod overview;
 mod param;
 mod pool;
 mod rules;

@@ -96,10 +96,16 @@ pub struct Advance {
     pub records: Option<NewTask>,
 }
 
-/// For each, moves the position and queues the records, or does neither and returns false if the
-/// position is not `from`. That one condition fences a reader that has lost its partition, and
-/// notices a database that went back in time.
-pub async fn advance(tx: &Tx, advances: &[Advance]) -> Result<Vec<bool>> {
+pub struct Advanced {
+    /// For each advance, whether its position was `from`.
+    pub moved: Vec<bool>,
+    /// No other pod has just queued a task, and so is about to claim.
+    pub is_first: bool,
+}
+
+/// For each, moves the position and queues the records, or does neither if the position is not `from`. That one
+/// condition fences a reader that has lost its partition, and notices a database that went back in time.
+pub async fn advance(tx: &Tx, advances: &[Advance]) -> Result<Advanced> {
     let incarnations = column(advances, |step| step.incarnation);
     let partitions = column(advances, |step| step.partition);
     let from = column(advances, |step| step.from);
@@ -114,7 +120,10 @@ pub async fn advance(tx: &Tx, advances: &[Advance]) -> Result<Vec<bool>> {
         )
         .await?;
     let moved: Vec<i32> = rows[0].get("moved");
-    Ok((1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect())
+    Ok(Advanced {
+        moved: (1..).zip(advances).map(|(nth, _)| moved.contains(&nth)).collect(),
+        is_first: rows[0].get("is_first"),
+    })
 }
 
 /// Queues the tasks of several requests, each after all that were posted before it. Within one
@@ -167,11 +176,7 @@ pub async fn claim(tx: &Tx, holder: Holder) -> Result<Claim> {
 
 /// Deletes the tasks, and returns those that nobody else has finished.
 pub async fn finish(tx: &Tx, tasks: &[&TaskId]) -> Result<Vec<TaskId>> {
-    let sql = "
-        DELETE FROM tasks
-        WHERE id = ANY (ARRAY(
-            SELECT id FROM tasks WHERE id = ANY ($1) AND token::text = ANY ($2) ORDER BY id FOR UPDATE))
-        RETURNING id, token::text";
+    let sql = "SELECT id, token FROM finish_tasks($1, $2)";
     let serials = column(tasks, |task| task.serial);
     let tokens = column(tasks, |task| task.token.as_str());
     let rows = tx.query(sql, &[&serials, &tokens]).await?;
@@ -258,15 +263,4 @@ impl Backlog {
     pub fn is_full(&self) -> bool {
         self.tasks >= Self::FULL_TASKS || self.bytes >= Self::FULL_BYTES
     }
-}
-
-pub async fn backlog(tx: &Tx) -> Result<Backlog> {
-    let sql = "SELECT count(*), coalesce(sum(size), 0) bytes, now(), coalesce(min(queued_at), now()) oldest FROM tasks";
-    let row = tx.one(sql, &[]).await?;
-    let now: Time = row.get("now");
-    Ok(Backlog {
-        tasks: row.get("count"),
-        bytes: row.get("bytes"),
-        oldest: now.since(row.get("oldest")),
-    })
 }

@@ -139,7 +139,7 @@ impl Tx {
 
     pub(super) async fn one(&self, sql: &str, params: &[&dyn Param]) -> Result<Row> {
         let row = self.optional(sql, params).await?;
-        row.ok_or_else(|| Error::unavailable("the schema has lost a row"))
+        row.ok_or_else(Error::lost_row)
     }
 
     /// Returns how many rows the statement changed.

@@ -14,10 +14,13 @@ const PAGES_IN_A_STEP: i64 = 2000;
 /// The class of the advisory lock that `enter` takes in each transaction.
 pub(super) const POD_LOCK_CLASS: i32 = i32::from_be_bytes(*b"cart");
 
-/// Makes this transaction the only collector, or returns false if another is.
-pub async fn become_collector(tx: &Tx) -> Result<bool> {
-    let row = tx.optional("SELECT FROM epoch FOR UPDATE SKIP LOCKED", &[]).await?;
-    Ok(row.is_some())
+/// Makes this transaction the only collector. Returns false if another is, or has been within `rest`.
+pub async fn become_collector(tx: &Tx, rest: Duration) -> Result<bool> {
+    let sql = "
+        UPDATE epoch SET collected_at = now()
+        WHERE id = (SELECT id FROM epoch WHERE collected_at NOT BETWEEN now() - make_interval(secs => $1) AND now()
+                    FOR UPDATE SKIP LOCKED)";
+    Ok(tx.execute(sql, &[&rest.as_secs_f64()]).await? > 0)
 }
 
 /// When carts are collected.
@@ -106,17 +109,8 @@ pub async fn vacuum(database: &Database) -> Result<()> {
     connection.end(&sql).await
 }
 
-/// Ends the sessions of pods that froze in the middle of a message while holding this schema's
-/// rows, or that died while a commit waited for a standby. Postgres's own timeouts cover neither.
-pub async fn evict_frozen(tx: &Tx) -> Result<u64> {
-    // A pod that is alive gives up on a transaction after 10 s.
-    let sql = "
-        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-        WHERE usename = session_user AND datname = current_database()
-          AND state = 'active' AND (wait_event_type = 'Client' OR wait_event = 'SyncRep')
-          AND xact_start < now() - interval '11 s'
-          AND backend_xid IS NOT NULL
-          AND pid IN (SELECT pid FROM pg_locks
-                      WHERE locktype = 'advisory' AND classid = $1::oid AND objid = hashtext($2)::oid)";
-    tx.execute(sql, &[&POD_LOCK_CLASS, &tx.schema()]).await
+/// Returns how many sessions of frozen or dead pods it ended.
+pub async fn evict_frozen(tx: &Tx) -> Result<i64> {
+    let sql = "SELECT evict_frozen($1, $2) AS sessions";
+    Ok(tx.one(sql, &[&POD_LOCK_CLASS, &tx.schema()]).await?.get("sessions"))
 }

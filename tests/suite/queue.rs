@@ -168,7 +168,7 @@ fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_o
         let moved = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step))
             .await
             .unwrap();
-        tx.commit().await.map(|()| moved)
+        tx.commit().await.map(|()| moved.moved)
     });
     assert_eq!(moved.unwrap(), [false, true, false]);
     assert_eq!(

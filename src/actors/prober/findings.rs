@@ -148,7 +148,7 @@ impl Probe<'_> {
                 records: None,
             };
             // A reader may have queued them since the ledger was read.
-            if queue::advance(tx, &[skip]).await? == [true] {
+            if queue::advance(tx, &[skip]).await?.moved == [true] {
                 bury_gap(tx, &gap, "Kafka expired them").await?;
                 if let Some(until) = until {
                     self.findings.evidence.add_loss(Loss::Expired(gap.partition), until);

@@ -17,8 +17,8 @@ use self::survey::Survey;
 use super::messages::{ClientWaiting, PositionsChanged, StoreChanged};
 use crate::diagnosis::Observations;
 use crate::kafka::{self, TopicClient, Watermarks};
-use crate::postgres::ledger::{self, Ledger, Topic};
-use crate::postgres::{self, Database, Mode};
+use crate::postgres::ledger::{Ledger, Topic};
+use crate::postgres::{self, Database, Mode, overview};
 use crate::runtime::{Delivery, Job, Mailbox, Pause, Receive};
 use crate::time::Time;
 
@@ -174,8 +174,8 @@ impl Job for Prober {
             return Ok(PAUSE);
         }
         // The time comes first, so that whatever Kafka had acknowledged by then is before the ends.
-        let tx = self.database.begin(Mode::Lazy).await?;
-        let ledger = ledger::read(&tx).await?;
+        let tx = self.database.begin(Mode::OneCall).await?;
+        let ledger = overview::read(&tx).await?.ledger;
         tx.commit().await?;
         state.own_last_probe = ledger.now;
         if let Some(topic) = &ledger.topic {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::report::Report;
 use crate::event::{Record, quote};
-use crate::postgres::{Result, Tx, dead_letters, ledger, queue};
+use crate::postgres::overview::{self, Overview};
+use crate::postgres::{Result, Tx, dead_letters};
 use crate::time::{Time, span};
 
 /// A shorter delay is not worth a sentence.
@@ -46,8 +47,8 @@ pub(super) async fn add_dead_letters(report: &mut Report, tx: &mut Tx, name: &st
 
 /// Says how far behind the store is.
 pub(super) async fn add_progress(report: &mut Report, tx: &Tx, topic: Option<&str>, as_of: Option<Time>) -> Result<()> {
-    let ledger = ledger::read(tx).await?;
-    let tasks = queue::backlog(tx).await?.tasks;
+    let Overview { ledger, backlog, .. } = overview::read(tx).await?;
+    let tasks = backlog.tasks;
     let summary = &mut report.summary;
     match as_of.map(|as_of| ledger.now.since(as_of)) {
         None => summary.push("The store has not caught up with the topic yet, so pods answer 503.".to_owned()),

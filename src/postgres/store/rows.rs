@@ -100,34 +100,7 @@ pub(super) async fn upsert<'a>(
     key_fields: &[u8],
     overwrite: Overwrite,
 ) -> Result<Vec<&'a [u8]>> {
-    let sql = "
-        WITH written AS (
-            INSERT INTO carts AS stored
-                (id, version, lowest_version, active_at, digest, touched_at, has_nulls, keys, entry, key_fields,
-                 state_time, log_way, log_offset)
-            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
-                   greatest(unnest($6), now()), unnest($7), unnest($8), unnest($9), $10,
-                   unnest($12), unnest($13), unnest($14)
-            ON CONFLICT (id) DO UPDATE
-            SET version = excluded.version, lowest_version = excluded.lowest_version,
-                active_at = excluded.active_at, digest = excluded.digest, entry = excluded.entry,
-                touched_at = greatest(excluded.touched_at, stored.touched_at), has_nulls = excluded.has_nulls,
-                keys = coalesce(excluded.keys, stored.keys),
-                key_fields = CASE WHEN excluded.keys IS NULL THEN stored.key_fields ELSE $10 END,
-                state_time = excluded.state_time, log_way = excluded.log_way, log_offset = excluded.log_offset,
-                moved = CASE WHEN excluded.keys <> stored.keys OR (excluded.keys IS NOT NULL AND stored.key_fields <> $10)
-                             THEN pg_current_xact_id() ELSE stored.moved END,
-                restarted = CASE WHEN excluded.version < stored.version
-                                 THEN pg_current_xact_id() ELSE stored.restarted END
-            WHERE $11
-               OR (excluded.lowest_version > stored.version AND excluded.state_time >= stored.state_time
-                   AND NOT excluded.has_nulls AND NOT stored.has_nulls
-                   AND (stored.log_way IS NULL
-                        OR (excluded.log_way = stored.log_way AND excluded.log_offset > stored.log_offset)))
-            RETURNING id
-        )
-        SELECT CASE WHEN count(*) < cardinality($1) THEN coalesce(array_agg(id), '{}') END AS only_these FROM written";
-
+    let sql = "SELECT upsert_carts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) AS only_these";
     let version = |state: &State| state.version.0;
     let ids = column(merges, |merge| merge.id().as_bytes());
     let params: [&dyn Param; 14] = [
@@ -140,13 +113,13 @@ pub(super) async fn upsert<'a>(
         &column(merges, |merge| merge.entry.has_nulls()),
         &column(merges, |merge| merge.keys.as_deref()),
         &column(merges, |merge| merge.entry.to_blob()),
-        &key_fields,
-        &(overwrite == Overwrite::All),
         &column(merges, |merge| merge.only_state().map(|state| state.time.0)),
         &column(merges, |merge| merge.only_state_from_log().map(way_of)),
         &column(merges, |merge| {
             merge.only_state_from_log().map(|state| state.place.offset)
         }),
+        &key_fields,
+        &(overwrite == Overwrite::All),
     ];
     let row = tx.one(sql, &params).await?;
     let Some(written) = row.get::<_, Option<Vec<&[u8]>>>("only_these") else {
