@@ -45,11 +45,7 @@ impl Scope {
     /// Those for which the test holds, each once, in the order of their ids.
     pub(super) fn carts_where(&self, subject: &Subject, mut test: impl FnMut(&PackedCart) -> bool) -> Vec<PackedCart> {
         let carts = self.groups(subject).flat_map(|group| group.carts(Bounds::default()));
-        let mut carts = carts.filter(|cart| test(cart)).cloned().collect();
-        if let Self::One(_) = self {
-            return carts;
-        }
-        carts = in_order(carts);
+        let mut carts = in_order(carts.filter(|cart| test(cart)).cloned().collect());
         carts.dedup_by_key(|cart| cart.address());
         carts
     }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::packed::PackedCart;
 use super::reader::Cache;
 use super::scope::Scope;
 use super::selector::Selector;
+use super::sorted::Bounds;
 use super::totals::Totals;
 use crate::event::Cart;
 use crate::query::{Query, Span, Spans};
@@ -41,12 +43,28 @@ impl Selection {
 
     /// Each once, in the order of their ids.
     pub fn carts(&self) -> Vec<Cart> {
+        let Self { selector, scope } = self;
         let mut buffer = Vec::new();
         let mut spans = Spans::ANY;
-        let is_selected = |cart: &_| self.selector.selects(cart, &mut spans, &mut buffer);
-        let carts = self.scope.carts_where(&self.selector.query.subject, is_selected);
+        let mut is_selected = |cart: &PackedCart| selector.selects(cart, &mut spans, &mut buffer);
+        // One group's are in order already, and are not worth a clone each.
+        if let Scope::One(Some(group)) = scope {
+            return self.unpack(
+                group
+                    .carts(Bounds::default())
+                    .filter(|cart| is_selected(cart))
+                    .collect(),
+            );
+        }
+        self.unpack(scope.carts_where(&selector.query.subject, is_selected).iter().collect())
+    }
+
+    fn unpack(&self, carts: Vec<&PackedCart>) -> Vec<Cart> {
+        // Reading all their lengths first also fetches them from memory together.
+        let longest = carts.iter().map(|cart| cart.json_len()).max().unwrap_or(0);
+        let mut buffer = Vec::with_capacity(2 * longest);
         carts
-            .iter()
+            .into_iter()
             .map(|cart| self.selector.unpack(cart, &mut buffer))
             .collect()
     }
