@@ -1,8 +1,8 @@
 //! Tasks that fail, and a queue that is full.
 
 use cart_replica::event::{Batch, Mark, Record, Source};
-use cart_replica::postgres::Mode;
-use cart_replica::postgres::queue::{self, Advance, NewTask};
+use cart_replica::postgres::queue::{self, Advance, Holder, NewTask};
+use cart_replica::postgres::{Database, Mode, Tx};
 
 use crate::harness::{assert_mentions, cart, database, hole, message, reject_where};
 use crate::support::kafka::Message;
@@ -143,17 +143,23 @@ fn the_rest_of_a_task_passes_a_row_that_somebody_holds() {
     assert!(replica.dead_letters().is_empty());
 }
 
-#[test]
-fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_others() {
+/// A schema with three partitions at offset 10, and no pod.
+fn with_positions() -> (Replica, Database) {
     let replica = Replica::without_kafka("");
-    let (database, sql) = (database(&replica), replica.sql());
+    let database = database(&replica);
     block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
-    sql.run("INSERT INTO positions VALUES (1, 0, 10), (1, 1, 10), (1, 2, 10)");
+    replica
+        .sql()
+        .run("INSERT INTO positions VALUES (1, 0, 10), (1, 1, 10), (1, 2, 10)");
+    (replica, database)
+}
+
+fn step_to_30((partition, from): (i32, i64)) -> Advance {
     let batch = Batch {
         source: Source::Post,
         records: vec![Record::posted(0, "{}")],
     };
-    let step = |(partition, from)| Advance {
+    Advance {
         incarnation: 1,
         partition,
         from,
@@ -162,18 +168,70 @@ fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_o
             leader_epoch: 0,
         },
         records: Some(NewTask::from(&batch)),
-    };
-    let moved = block_on(async {
-        let tx = database.begin(Mode::OneCall).await.unwrap();
-        let moved = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step))
-            .await
-            .unwrap();
-        tx.commit().await.map(|()| moved.moved)
+    }
+}
+
+#[test]
+fn a_reader_whose_position_has_moved_queues_nothing_and_spoils_nothing_for_the_others() {
+    let (replica, database) = with_positions();
+    let advanced = block_on(async {
+        let tx = database.begin(Mode::OneCall).await?;
+        let advanced = queue::advance(&tx, &[(0, 5), (1, 10), (2, 20)].map(step_to_30)).await?;
+        tx.commit().await.map(|()| advanced)
     });
-    assert_eq!(moved.unwrap(), [false, true, false]);
+    assert_eq!(advanced.unwrap().moved, [false, true, false]);
+    let sql = replica.sql();
     assert_eq!(
         sql.run("SELECT next_offset FROM positions ORDER BY partition"),
         ["10", "30", "10"]
     );
     assert_eq!(sql.run("SELECT partition FROM tasks"), ["1"]);
+}
+
+#[test]
+fn of_readers_that_queue_together_only_the_first_claims_unless_its_claim_has_gone_without_them() {
+    let (replica, database) = with_positions();
+    let is_first = |tx: &Tx, partition| {
+        block_on(queue::advance(tx, &[step_to_30((partition, 10))]))
+            .unwrap()
+            .is_first
+    };
+    let begin = || block_on(database.begin(Mode::Lazy)).unwrap();
+    // The later ones begin first, so that to them the first one's task is always of this very moment.
+    let [last, later, at_once, first] = [(); 4].map(|()| begin());
+    assert!(is_first(&first, 0));
+    assert!(!is_first(&at_once, 1));
+    block_on(at_once.roll_back()).unwrap();
+    block_on(first.commit()).unwrap();
+    assert!(!is_first(&later, 1));
+    block_on(later.roll_back()).unwrap();
+    replica.sql().run("UPDATE tasks SET holder = 1");
+    assert!(is_first(&last, 2));
+}
+
+#[test]
+fn a_claim_is_bounded_in_tasks_and_bytes_and_takes_a_task_that_has_failed_by_itself() {
+    let (replica, database) = with_positions();
+    let sql = replica.sql();
+    for (count, size, retries) in [(64, 1, 0), (1, 1, 1), (3, 1 << 20, 0), (1, 9 << 20, 0)] {
+        sql.run(&format!(
+            "INSERT INTO tasks (size, retries, batch) SELECT {size}, {retries}, '' FROM generate_series(1, {count})"
+        ));
+    }
+    let claim = || {
+        let tx = block_on(database.begin(Mode::OneCall)).unwrap();
+        let claim = block_on(queue::claim(&tx, Holder::random())).unwrap();
+        block_on(tx.commit()).unwrap();
+        (claim.tasks.len(), claim.more)
+    };
+    let expected = [
+        (63, true),
+        (1, true),
+        (1, true),
+        (2, true),
+        (1, true),
+        (1, false),
+        (0, false),
+    ];
+    assert_eq!(expected.map(|_| claim()), expected);
 }

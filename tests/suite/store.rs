@@ -148,6 +148,46 @@ fn a_position_from_an_earlier_leader_satisfies_no_probe_of_a_later_one() {
 }
 
 #[test]
+fn the_as_of_time_is_worked_out_again_after_a_later_probe_or_once_the_clock_has_stepped_back() {
+    let replica = Replica::without_kafka("");
+    let database = database(&replica);
+    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    let sql = replica.sql();
+    sql.run("INSERT INTO topics VALUES ('carts', 'id', 1); INSERT INTO positions VALUES (1, 0, 100)");
+    sql.run("INSERT INTO probes VALUES (1, now() - interval '1 min', '{100}', '{-1}')");
+    for (known, is_given) in [
+        ("NULL", "t"),
+        ("at - interval '1 s'", "t"),
+        ("at", "f"),
+        ("now() + interval '1 h'", "t"),
+    ] {
+        let follow = format!("follow(current_schema(), 2, (SELECT id FROM epoch), 'carts', NULL, {known})");
+        assert_eq!(
+            sql.run(&format!("SELECT as_of IS NOT NULL FROM probes, {follow}")),
+            [is_given],
+            "{known}"
+        );
+    }
+}
+
+#[test]
+fn one_collector_s_turn_serves_all_pods_unless_the_clock_has_stepped_back() {
+    let replica = Replica::without_kafka("");
+    let database = database(&replica);
+    let collects = |rest| {
+        let tx = block_on(database.begin(Mode::Lazy)).unwrap();
+        let collects = block_on(upkeep::become_collector(&tx, seconds(rest))).unwrap();
+        block_on(tx.commit()).unwrap();
+        collects
+    };
+    assert_eq!([600, 600, 0].map(collects), [true, false, true]);
+    replica
+        .sql()
+        .run("UPDATE epoch SET collected_at = now() + interval '1 h'");
+    assert!(collects(600));
+}
+
+#[test]
 fn a_load_that_outlasts_the_feed_is_followed_by_the_feed_and_by_no_other_load() {
     let replica = Replica::without_kafka("");
     let (database, sql) = (database(&replica), replica.sql());
