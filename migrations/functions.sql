@@ -97,6 +97,8 @@ DECLARE
     ignored text := set_config('search_path', quote_ident(schema_name), true);
     first_lock_class CONSTANT integer := 1718776692;  -- "frst" in ASCII
     same_moment CONSTANT interval := '5 ms';
+    nearby_tasks CONSTANT integer := 64;
+    own_task bigint;
 BEGIN
     ignored := expect(schema_name, known_version, known_epoch);
     moved := '{}';
@@ -105,14 +107,16 @@ BEGIN
         WHERE incarnation = incarnations[nth] AND partition = partitions[nth] AND next_offset = old_offsets[nth];
         CONTINUE WHEN NOT FOUND;
         moved := moved || nth;
+        CONTINUE WHEN sizes[nth] IS NULL;
         INSERT INTO tasks (incarnation, partition, first_offset, size, batch)
-        SELECT incarnations[nth], partitions[nth], old_offsets[nth], sizes[nth], batches[nth]
-        WHERE sizes[nth] IS NOT NULL;
+        VALUES (incarnations[nth], partitions[nth], old_offsets[nth], sizes[nth], batches[nth])
+        RETURNING id INTO own_task;
     END LOOP;
     -- Last, or the other pod's claim could come before this commit. A row's `xmax` shows a claim that is under way.
-    is_first := pg_try_advisory_xact_lock(first_lock_class, hashtext(schema_name)) AND NOT EXISTS (
-        SELECT FROM (SELECT holder, queued_at, xmax AS locker FROM tasks ORDER BY id DESC LIMIT 64) latest
-        WHERE holder IS NULL AND locker = '0' AND queued_at <> now() AND queued_at > now() - same_moment);
+    is_first := own_task IS NOT NULL AND pg_try_advisory_xact_lock(first_lock_class, hashtext(schema_name)) AND NOT EXISTS (
+        SELECT FROM tasks
+        WHERE id > own_task - nearby_tasks AND holder IS NULL AND xmax = '0'
+          AND queued_at <> now() AND queued_at BETWEEN now() - same_moment AND clock_timestamp());
 END $$;
 
 -- Leases the oldest due tasks, or by itself one that has failed before. `more` says that others are due.
@@ -297,8 +301,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- The ledger, the backlog and the number of dead letters, in one snapshot.
-CREATE OR REPLACE FUNCTION overview(schema_name text, known_version integer, known_epoch bigint,
+-- The ledger, and if it `counts`, the backlog and the number of dead letters in the same snapshot.
+CREATE OR REPLACE FUNCTION overview(schema_name text, known_version integer, known_epoch bigint, counts boolean,
                                     OUT now timestamptz, OUT replica_id text,
                                     OUT topic text, OUT topic_id text, OUT cluster_id text, OUT incarnation bigint,
                                     OUT logs bigint[], OUT offsets bigint[], OUT epochs integer[], OUT history bigint[],
@@ -317,9 +321,11 @@ BEGIN
     INTO logs, offsets, epochs, history FROM (SELECT * FROM positions ORDER BY partition) sorted;
     SELECT at, probes.ends, leader_epochs INTO probed_at, ends, end_epochs
     FROM probes WHERE probes.incarnation = overview.incarnation ORDER BY at DESC LIMIT 1;
-    SELECT count(*), coalesce(sum(size), 0), coalesce(min(queued_at), now)
-    INTO tasks, task_bytes, oldest_task FROM (SELECT * FROM tasks ORDER BY id) queued;
-    SELECT count(*) INTO dead_letters FROM dead_letters;
+    IF counts THEN
+        SELECT count(*), coalesce(sum(size), 0), coalesce(min(queued_at), now)
+        INTO tasks, task_bytes, oldest_task FROM (SELECT * FROM tasks ORDER BY id) queued;
+        SELECT count(*) INTO dead_letters FROM dead_letters;
+    END IF;
 END $$;
 
 -- Ends the sessions of pods that froze in the middle of a message while holding this schema's

@@ -93,7 +93,7 @@ impl Reader {
             return Ok(());
         }
         let tx = self.handles.database.begin(Mode::OneCall).await?;
-        let ledger = overview::read(&tx).await?.ledger;
+        let ledger = overview::ledger(&tx).await?;
         tx.commit().await?;
         let at = Instant::now();
         for (partition, _) in unplaced {

@@ -12,7 +12,7 @@ pub struct Overview {
 }
 
 pub async fn read(tx: &Tx) -> Result<Overview> {
-    let row = tx.call("overview", &[]).await?.swap_remove(0);
+    let row = tx.call("overview", &[&true]).await?.swap_remove(0);
     let ledger = ledger_in(&row, tx.epoch)?;
     Ok(Overview {
         backlog: Backlog {
@@ -23,4 +23,9 @@ pub async fn read(tx: &Tx) -> Result<Overview> {
         dead_letters: row.get("dead_letters"),
         ledger,
     })
+}
+
+/// Without the counts, which take a while when there is much to count.
+pub async fn ledger(tx: &Tx) -> Result<Ledger> {
+    ledger_in(&tx.call("overview", &[&false]).await?[0], tx.epoch)
 }

@@ -96,7 +96,7 @@ pub async fn collect_carts(tx: &Tx, collection: Collection) -> Result<Option<Ste
 pub async fn needs_vacuum(tx: &Tx) -> Result<bool> {
     let sql = "
         SELECT pg_stat_get_dead_tuples(tasks) + pg_stat_get_dead_tuples('probes'::regclass) > 50
-               AND coalesce(pg_stat_get_last_vacuum_time(tasks), 'epoch') < now() - interval '5 s' AS due
+               AND coalesce(pg_stat_get_last_vacuum_time(tasks), 'epoch') < now() - interval '4 s' AS due
         FROM CAST('tasks' AS regclass) AS tasks";
     Ok(tx.one(sql, &[]).await?.get("due"))
 }

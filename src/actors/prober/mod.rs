@@ -175,7 +175,7 @@ impl Job for Prober {
         }
         // The time comes first, so that whatever Kafka had acknowledged by then is before the ends.
         let tx = self.database.begin(Mode::OneCall).await?;
-        let ledger = overview::read(&tx).await?.ledger;
+        let ledger = overview::ledger(&tx).await?;
         tx.commit().await?;
         state.own_last_probe = ledger.now;
         if let Some(topic) = &ledger.topic {

@@ -21,7 +21,7 @@ use crate::runtime::{AnyOf, Delivery, Job, Mailbox, Pause, Receive};
 use crate::time::Clock;
 
 /// Long, since the refresher tells a worker as soon as it sees a task waiting.
-const IDLE: Pause = Pause::up_to(Duration::from_secs(5));
+const IDLE: Pause = Pause::up_to(Duration::from_secs(20));
 
 pub struct Worker {
     pub database: Database,
