@@ -75,11 +75,12 @@ fn redis(shop: &Shop, figures: &mut Figures) {
     let began = Instant::now();
     let primary = Redis::start(shop, Ask::Get);
     let alone = began.elapsed().as_secs_f64();
-    let replicas = [(); 3].map(|()| primary.replica());
+    let (_replicas, for_three) = primary.replicas(3);
+    let (newcomer, for_one) = primary.replicas(1);
     figures.add_for(REDIS, BACKLOG, alone);
-    figures.add_for(REDIS, BACKLOG_OF_FOUR, began.elapsed().as_secs_f64());
-    figures.add_for(REDIS, START, replicas[0].1);
-    for redis in [&primary, &replicas[0].0] {
+    figures.add_for(REDIS, BACKLOG_OF_FOUR, alone + for_three);
+    figures.add_for(REDIS, START, for_one);
+    for redis in [&primary, &newcomer[0]] {
         shop.compare(redis.address, Ask::Get).unwrap();
     }
 }

@@ -9,14 +9,14 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 
 use crate::connection::{Address, Connection};
-use crate::figures::percentile;
 use crate::machine::{Core, on};
 
 const CONNECTIONS: usize = 16;
 
 pub struct Throughput {
     pub a_second: f64,
-    pub p99_millis: f64,
+    /// Each answer's, in milliseconds.
+    pub waits: Vec<f64>,
 }
 
 /// Keeps one request in flight on each connection. `receive` takes an answer.
@@ -56,10 +56,7 @@ pub fn saturate(
         for (connection, _) in &mut connections {
             receive(connection);
         }
-        Throughput {
-            a_second,
-            p99_millis: percentile(&mut waits, 99),
-        }
+        Throughput { a_second, waits }
     })
 }
 

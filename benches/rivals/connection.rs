@@ -27,13 +27,19 @@ pub enum Ask {
 }
 
 impl Ask {
+    pub const ALL: [Self; 3] = [Self::Get, Self::GetInGzip, Self::Count];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::GetInGzip => "gzip",
+            Self::Count => "count",
+        }
+    }
+
     /// Where Redis has the answer.
     pub fn key(self, warehouse: &str) -> String {
-        match self {
-            Self::Get => format!("get:{warehouse}"),
-            Self::GetInGzip => format!("gzip:{warehouse}"),
-            Self::Count => format!("count:{warehouse}"),
-        }
+        format!("{}:{warehouse}", self.name())
     }
 }
 

@@ -67,13 +67,18 @@ impl Contender {
         }
     }
 
-    /// It keeps the lists in one form, and the counts.
-    pub fn redis(shop: Shop, lists: Ask) -> Self {
+    /// It keeps only the answers to `ask`, as the others render only what is asked for.
+    pub fn redis(shop: Shop, ask: Ask) -> Self {
         Self {
             name: REDIS,
-            servers: Servers::Redis(Redis::start(&shop, lists)),
+            servers: Servers::Redis(Redis::start(&shop, ask)),
             shop,
         }
+    }
+
+    /// Stops its servers.
+    pub fn into_shop(self) -> Shop {
+        self.shop
     }
 
     pub fn addresses(&self) -> Vec<Address> {
@@ -91,7 +96,7 @@ impl Contender {
         }
     }
 
-    /// Of all that it runs beside Kafka and Postgres.
+    /// Of the processes that answer.
     pub fn megabytes(&self) -> f64 {
         match &self.servers {
             Servers::Pods { pods, .. } => pods.iter().map(|pod| megabytes(&pod.process)).sum(),

@@ -2,7 +2,7 @@
 //!
 //! Every contender is timed in the same way: a client asks for one warehouse each millisecond.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::thread::sleep;
 use std::time::Duration;
@@ -14,14 +14,15 @@ use crate::connection::{Address, Ask};
 use crate::contender::Contender;
 use crate::figures::{Figures, percentile};
 use crate::machine::{cpu_seconds, rates};
-use crate::measures::{BUSY_POSTGRES, DELAY_P50, DELAY_P90, DELAY_P99, IDLE_POSTGRES, POD, RELEASE};
+use crate::measures::{BUSY_POSTGRES, DELAY_P50, DELAY_P90, DELAY_P99, FIRST_DELAY, IDLE_POSTGRES, POD, RELEASE};
 use crate::stage::Stage;
 
 const EVENTS_A_SECOND: u32 = 1000;
 const ASK_EVERY: Duration = Duration::from_millis(1);
-/// The clients go on for this long after the last event that counts. The first comes this long after they begin,
-/// so that idle pods have woken.
-const LONGEST_DELAY: Duration = Duration::from_millis(300);
+/// Events count from this long after the first. How long idle pods take to wake is measured by itself.
+const LEAD: Duration = Duration::from_millis(300);
+/// The clients go on for this long after the last event that counts.
+const LONGEST_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize)]
 struct List {
@@ -63,9 +64,29 @@ fn delays_in(answers: &[(Time, Vec<u8>)], counted: &Range<Time>) -> HashMap<Stat
     delays
 }
 
+/// For each state of the watched warehouse that is due in this time, the milliseconds until the last server shows it.
+fn worst_delays(addresses: &[Address], warehouse: &str, counted: Range<Time>) -> impl FnOnce() -> Vec<f64> + use<> {
+    let until = counted.end + LONGEST_DELAY;
+    let answers = std::thread::scope(|scope| {
+        let clients = Vec::from_iter(
+            addresses
+                .iter()
+                .map(|&address| scope.spawn(move || poll(address, warehouse, until))),
+        );
+        Vec::from_iter(clients.into_iter().map(|client| client.join().unwrap()))
+    });
+    // Parsing them all takes a while, and must not be part of what is measured.
+    move || {
+        let on_each = Vec::from_iter(answers.iter().map(|answers| delays_in(answers, &counted)));
+        let on = |delays: &HashMap<State, f64>, state| delays.get(state).copied().unwrap_or(f64::INFINITY);
+        let states: HashSet<&State> = on_each.iter().flat_map(HashMap::keys).collect();
+        let worst = |state| on_each.iter().map(|delays| on(delays, state)).fold(0.0, f64::max);
+        states.into_iter().map(worst).collect()
+    }
+}
+
 /// What one contender's turn found.
 struct Turn {
-    /// Until the last of its servers showed each event.
     delays: Vec<f64>,
     /// In cores.
     postgres_cpu: Option<f64>,
@@ -74,36 +95,31 @@ struct Turn {
 fn take_turn(contender: &mut Contender, duration: Duration) -> Turn {
     let addresses = contender.addresses();
     let postmaster = contender.database().map(|database| database.postmaster());
-    let workload = &mut contender.shop.workload;
-    let watched = *workload.watched.insert(workload.warehouses.len() - 1);
-    let warehouse = &workload.warehouses[watched].0.clone();
-
-    let mut answers = Vec::new();
-    let from = Time::system() + LONGEST_DELAY;
-    let counted = from..from + duration;
-    let until = counted.end + LONGEST_DELAY;
-    let poll_all = || {
-        std::thread::scope(|scope| {
-            let clients = Vec::from_iter(
-                addresses
-                    .iter()
-                    .map(|&address| scope.spawn(move || poll(address, warehouse, until))),
-            );
-            answers.extend(clients.into_iter().map(|client| client.join().unwrap()));
-        });
-    };
+    let warehouse = &contender.shop.workload.watch_one();
+    let from = Time::system() + LEAD;
+    let mut delays = None;
+    let watch = || delays = Some(worst_delays(&addresses, warehouse, from..from + duration));
     let cpu = || [postmaster.map_or(0.0, cpu_seconds)];
-    let [postgres_cpu] = contender.shop.while_arriving(EVENTS_A_SECOND, || rates(cpu, poll_all));
-
-    let mut worst = HashMap::<State, f64>::new();
-    for (state, delay) in answers.iter().flat_map(|answers| delays_in(answers, &counted)) {
-        let known = worst.entry(state).or_default();
-        *known = known.max(delay);
-    }
+    let [postgres_cpu] = contender.shop.while_arriving(EVENTS_A_SECOND, || rates(cpu, watch));
     Turn {
-        delays: worst.into_values().collect(),
+        delays: delays.unwrap()(),
         postgres_cpu: postmaster.map(|_| postgres_cpu),
     }
+}
+
+/// The worst delay among a few events that are published together.
+fn first_delay(contender: &mut Contender) -> f64 {
+    const EVENTS: usize = 100;
+    let addresses = contender.addresses();
+    let shop = &mut contender.shop;
+    let warehouse = &shop.workload.watch_one();
+    let now = Time::system();
+    shop.topic
+        .publish((0..EVENTS).map(|_| shop.workload.change(now).message()));
+    let counted = now - ASK_EVERY..now + ASK_EVERY;
+    worst_delays(&addresses, warehouse, counted)()
+        .into_iter()
+        .fold(0.0, f64::max)
 }
 
 fn add_run(name: &str, turns: &[Turn], figures: &mut Figures) {
@@ -154,12 +170,17 @@ fn at_rest(stage: &Stage, mut builds: [Contender; 2], figures: &mut Figures) {
     for build in &mut builds {
         build.grow_to(8);
         build.database().unwrap().settle();
+        // Not counted: its producer has yet to connect.
+        first_delay(build);
     }
-    sleep(stage.plan.beat * 5);
     for _ in 0..stage.plan.runs {
+        sleep(stage.plan.beat * 4);
         let cpu = || builds.each_ref().map(|build| build.database().unwrap().cpu());
         for (build, cores) in builds.iter().zip(rates(cpu, || sleep(stage.plan.beat * 5))) {
             figures.add_for(build.name, IDLE_POSTGRES, 100.0 * cores);
+        }
+        for build in &mut builds {
+            figures.add_for(build.name, FIRST_DELAY, first_delay(build));
         }
     }
 }

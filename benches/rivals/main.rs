@@ -89,8 +89,10 @@ fn play_role(role: &str, port: u16, arguments: &[&str]) {
     match (role, arguments) {
         ("old-cart", &[postgres_url, reload_every]) => services::play_cart(port, postgres_url, span(reload_every)),
         ("old-cache", &[upstream, lifetime]) => services::play_cache(port, upstream, span(lifetime)),
-        ("redis-consumer", &[brokers, topic, "plain"]) => redis::consumer::play(port, brokers, topic, Ask::Get),
-        ("redis-consumer", &[brokers, topic, "gzip"]) => redis::consumer::play(port, brokers, topic, Ask::GetInGzip),
+        ("redis-consumer", &[brokers, topic, form]) => {
+            let ask = Ask::ALL.into_iter().find(|ask| ask.name() == form).unwrap();
+            redis::consumer::play(port, brokers, topic, ask);
+        }
         _ => panic!("there is no such role"),
     }
 }

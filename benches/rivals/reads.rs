@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::client::{Throughput, decompress_and_parse, saturate, throughput};
 use crate::connection::{Address, Ask, Connection};
 use crate::contender::{Contender, Servers};
-use crate::figures::Figures;
+use crate::figures::{Figures, percentile};
 use crate::machine::{Core, on, put_behind_client, rates};
 use crate::measures::{
     COUNT_P99, COUNTS, GET_P99, GETS, GZIP_GETS, MEMORY, Measure, PARSED_GETS, POD, QUIET_GETS, RELEASE, STREAMS,
@@ -21,11 +21,18 @@ const EVENTS_A_SECOND: u32 = 2000;
 /// In beats: the JVM's compiler has this, and half as long again, for each kind of request.
 const WARM_UP: u32 = 5;
 
+/// The name of a figure.
+pub fn changes_during(reads: Measure, contender: &str) -> String {
+    format!("Changes applied during {}", reads.of(contender))
+}
+
 /// One way of reading, and the measures that it gives.
 #[derive(Clone, Copy)]
 struct Load {
     ask: Ask,
     receive: fn(&mut Connection),
+    /// The client is the limit, and would starve Kafka and Postgres. They then use whichever core is free.
+    fills_client: bool,
     has_writes: bool,
     rate: Measure,
     p99: Option<Measure>,
@@ -34,6 +41,7 @@ struct Load {
 const GET: Load = Load {
     ask: Ask::Get,
     receive: Connection::discard_answer,
+    fills_client: false,
     has_writes: true,
     rate: GETS,
     p99: Some(GET_P99),
@@ -58,6 +66,7 @@ const GZIP: Load = Load {
 };
 const PARSED: Load = Load {
     receive: decompress_and_parse,
+    fills_client: true,
     rate: PARSED_GETS,
     ..GZIP
 };
@@ -90,8 +99,10 @@ impl Load {
         let address = contender.addresses()[0];
         let mut pod = None;
         if let Servers::Pods { pods, database, .. } = &contender.servers {
-            // Each time, since the pod may have opened a connection.
-            put_behind_client(database.postmaster());
+            if !self.fills_client {
+                // Each time, since the pod may have opened a connection.
+                put_behind_client(database.postmaster());
+            }
             pod = Some(&pods[0].client);
         }
         self.apply(&mut contender.shop, address, pod, duration)
@@ -100,11 +111,12 @@ impl Load {
     fn add_run(self, name: &str, turns: &[Turn], figures: &mut Figures) {
         let mean = |of: fn(&Turn) -> Option<f64>| Some(turns.iter().map(of).sum::<Option<f64>>()? / turns.len() as f64);
         figures.add_for(name, self.rate, mean(|turn| Some(turn.reads.a_second)).unwrap());
-        if let Some((measure, p99)) = self.p99.zip(mean(|turn| Some(turn.reads.p99_millis))) {
-            figures.add_for(name, measure, p99);
+        if let Some(measure) = self.p99 {
+            let mut waits = Vec::from_iter(turns.iter().flat_map(|turn| turn.reads.waits.iter().copied()));
+            figures.add_for(name, measure, percentile(&mut waits, 99));
         }
         if let Some(changes) = mean(|turn| turn.changes) {
-            figures.add(&format!("Changes applied during {}", self.rate.of(name)), "/s", changes);
+            figures.add(&changes_during(self.rate, name), "/s", changes);
         }
     }
 }
@@ -152,28 +164,32 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     let shop = || on(Core::Client, || stage.shop(1));
     let mut pod = one_pod(stage, POD);
     let mut streams = on(Core::Server, || Contender::streams(shop()));
-    let mut redis = on(Core::Server, || Contender::redis(shop(), Ask::Get));
     let address = streams.addresses()[0];
     warm_up(plan, &mut streams.shop, address, &[COUNT, GET, GZIP, COUNT, GET]);
-    put_behind_client(stage.broker.pid());
 
+    let mut redis = on(Core::Server, || Contender::redis(shop(), Ask::GetInGzip));
+    compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[PARSED], figures);
+
+    put_behind_client(stage.broker.pid());
+    let shop = redis.into_shop();
+    let mut release = one_pod(stage, RELEASE);
+    compare(plan, &mut [&mut pod, &mut release], &[GZIP], figures);
+    drop((pod, release));
+
+    // A new pod, which holds no compressed answers.
+    let mut pod = one_pod(stage, POD);
+    let mut redis = on(Core::Server, || Contender::redis(shop, Ask::Get));
     compare(
         plan,
         &mut [&mut pod, &mut streams, &mut redis],
-        &[GET, QUIET_GET, COUNT],
+        &[GET, QUIET_GET],
         figures,
     );
     for contender in [&pod, &redis] {
         figures.add_for(contender.name, MEMORY, contender.megabytes());
     }
-
-    println!("The same in gzip");
-    let Contender { shop, servers, .. } = redis;
-    drop(servers);
-    let mut redis = on(Core::Server, || Contender::redis(shop, Ask::GetInGzip));
-    compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[PARSED], figures);
-    drop(redis);
-    compare(plan, &mut [&mut pod, &mut one_pod(stage, RELEASE)], &[GZIP], figures);
+    let mut redis = on(Core::Server, || Contender::redis(redis.into_shop(), Ask::Count));
+    compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[COUNT], figures);
 }
 
 /// At the least heap that keeps four fifths of its reads. A stricter bar would fall among the heaps

@@ -93,7 +93,7 @@ pub struct Workload {
     /// Each warehouse's name, and its carts' places in `carts` in the order of their ids.
     pub warehouses: Vec<(String, Vec<usize>)>,
     /// If it is set, this warehouse takes a fifth of the changes.
-    pub watched: Option<usize>,
+    watched: Option<usize>,
     started: Time,
     /// How many changes the carts have had in turn, and how many those of the watched warehouse.
     changed: usize,
@@ -175,6 +175,12 @@ impl Workload {
                 },
             )
         })
+    }
+
+    /// Returns the name of the warehouse that is watched from now on.
+    pub fn watch_one(&mut self) -> String {
+        let last = *self.watched.insert(self.warehouses.len() - 1);
+        self.warehouses[last].0.clone()
     }
 
     /// Raises the version of the next cart in turn.

@@ -159,6 +159,7 @@ fn at_its_own_staleness(stage: &Stage, shop: &mut Shop, names: &[String], figure
                 // As long as an answer is cached, so that each run has the same share of misses.
                 let means = mean_waits(&kinds, plan.beat * 10);
                 for ((name, hops), mean) in [(OLD, old.hops()), (POD, 1.0), (MIRROR, 0.0)].into_iter().zip(means) {
+                    figures.add(&format!("{}, without the hops", measure.of(name)), "ms", mean);
                     figures.add_for(name, measure, mean + hops * HOP_MILLIS);
                 }
             }

@@ -55,8 +55,7 @@ impl Carts {
         self.changed.insert(warehouse);
     }
 
-    /// The command that sets one warehouse's answers.
-    fn render(&self, name: &str, lists: Ask) -> Vec<u8> {
+    fn list(&self, name: &str) -> Vec<u8> {
         let carts = &self.by_warehouse[name];
         let mut list = Vec::with_capacity(carts.len() * 256);
         write!(list, r#"{{"warehouse_id":"{name}","count":{},"carts":["#, carts.len()).unwrap();
@@ -65,20 +64,24 @@ impl Carts {
             list.extend_from_slice(&cart.json);
         }
         list.extend_from_slice(b"]}");
-        if lists == Ask::GetInGzip {
-            let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-            gzip.write_all(&list).unwrap();
-            list = gzip.finish().unwrap();
-        }
-        let count = count_answer(name, carts.len(), carts.values().map(|cart| cart.cents).sum());
-        let [list_key, count_key] = [lists, Ask::Count].map(|ask| ask.key(name));
-        redis_command(&[
-            b"MSET",
-            list_key.as_bytes(),
-            &list,
-            count_key.as_bytes(),
-            count.as_bytes(),
-        ])
+        list
+    }
+
+    /// The command that sets one warehouse's answer.
+    fn render(&self, name: &str, ask: Ask) -> Vec<u8> {
+        let answer = match ask {
+            Ask::Get => self.list(name),
+            Ask::GetInGzip => {
+                let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+                gzip.write_all(&self.list(name)).unwrap();
+                gzip.finish().unwrap()
+            }
+            Ask::Count => {
+                let carts = &self.by_warehouse[name];
+                count_answer(name, carts.len(), carts.values().map(|cart| cart.cents).sum()).into_bytes()
+            }
+        };
+        redis_command(&[b"SET", ask.key(name).as_bytes(), &answer])
     }
 }
 
@@ -109,7 +112,7 @@ fn run_all(redis: &mut TcpStream, commands: impl Iterator<Item = Vec<u8>>) {
 }
 
 /// It leaves out expiry, which no cart of the workload reaches.
-pub fn play(port: u16, brokers: &str, topic: &str, lists: Ask) {
+pub fn play(port: u16, brokers: &str, topic: &str, ask: Ask) {
     let consumer = consumer(brokers, topic);
     let mut redis = eventually(|| TcpStream::connect(("127.0.0.1", port)));
     redis.set_nodelay(true).unwrap();
@@ -128,7 +131,7 @@ pub fn play(port: u16, brokers: &str, topic: &str, lists: Ask) {
         }
         if ended.len() == PARTITIONS {
             let changed = std::mem::take(&mut carts.changed);
-            let answers = changed.iter().map(|name| carts.render(name, lists));
+            let answers = changed.iter().map(|name| carts.render(name, ask));
             let ready = (!is_ready).then(|| redis_command(&[b"SET", READY, b"yes"]));
             run_all(&mut redis, answers.chain(ready));
             is_ready = true;

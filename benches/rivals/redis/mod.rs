@@ -23,15 +23,15 @@ pub struct Redis {
     pub address: Address,
     server: Process,
     /// A replica has none.
-    consumer: Option<Process>,
+    _consumer: Option<Process>,
     _folder: TempDir,
 }
 
 impl Redis {
-    /// Returns once it is ready. The consumer may use any core, whichever the server is on.
-    pub fn start(shop: &Shop, lists: Ask) -> Self {
+    /// It has only the answers to `ask`. Returns once it is ready. The consumer may use any core, whichever the server is on.
+    pub fn start(shop: &Shop, ask: Ask) -> Self {
         let mut redis = Self::launch(&[]);
-        let form = if lists == Ask::GetInGzip { "gzip" } else { "plain" };
+        let form = ask.name();
         let mut consumer = crate::playing(
             "redis-consumer",
             redis.address.port,
@@ -39,17 +39,19 @@ impl Redis {
         );
         let mut consumer = anywhere(|| Process::start(&mut consumer));
         assert!(becomes(&mut consumer, || is_ready(redis.address.port)));
-        redis.consumer = Some(consumer);
+        redis._consumer = Some(consumer);
         redis
     }
 
-    /// A new replica of this one, and the seconds until it was ready.
-    pub fn replica(&self) -> (Self, f64) {
+    /// New replicas of this one, and the seconds until all were ready.
+    pub fn replicas(&self, count: usize) -> (Vec<Self>, f64) {
         let began = Instant::now();
-        let mut replica = Self::launch(&["--replicaof", "127.0.0.1", &self.address.port.to_string()]);
-        let port = replica.address.port;
-        assert!(becomes(&mut replica.server, || is_ready(port)));
-        (replica, began.elapsed().as_secs_f64())
+        let launch = |_| Self::launch(&["--replicaof", "127.0.0.1", &self.address.port.to_string()]);
+        let mut replicas = Vec::from_iter((0..count).map(launch));
+        for Self { server, address, .. } in &mut replicas {
+            assert!(becomes(server, || is_ready(address.port)));
+        }
+        (replicas, began.elapsed().as_secs_f64())
     }
 
     fn launch(arguments: &[&str]) -> Self {
@@ -72,13 +74,14 @@ impl Redis {
         Self {
             address: Address { port, protocol },
             server: Process::start(&mut command),
-            consumer: None,
+            _consumer: None,
             _folder: folder,
         }
     }
 
+    /// Without its consumer, as a pod's is without Postgres.
     pub fn megabytes(&self) -> f64 {
-        self.consumer.iter().chain([&self.server]).map(megabytes).sum()
+        megabytes(&self.server)
     }
 }
 

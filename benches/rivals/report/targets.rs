@@ -6,6 +6,7 @@ use crate::figures::{Figure, Figures, short};
 use crate::formats::{IN_AVRO, IN_PROTOBUF, PLAIN, TRANSFORMED};
 use crate::growth::{CART_BYTES, KEPT_BYTES, READ_TIME, TENFOLD};
 use crate::measures::*;
+use crate::reads::changes_during;
 
 /// What is measured, its result, the must and the aim. Lower is better if the aim is the lower.
 /// The result is not a number if the run left out its part.
@@ -27,6 +28,8 @@ fn targets(figures: &Figures) -> Vec<Target> {
         ("Reads under writes, against none", ratio(&GETS.of(POD), &QUIET_GETS.of(POD)), 0.75, 0.9),
         ("The same reads, against Kafka Streams", against(GETS, STREAMS), 1.0, 2.0),
         ("The same reads in gzip, against the release", against(GZIP_GETS, RELEASE), 2.0, 5.0),
+        ("Changes applied each second during those reads, of 2,000", median(&changes_during(GETS, POD)), 1900.0, 1980.0),
+        ("The same in gzip", median(&changes_during(GZIP_GETS, POD)), 1900.0, 1980.0),
         ("A read over all warehouses at ten times the carts", between(READ_TIME, TENFOLD, POD), 2.0, 1.2),
         ("An event at ten times the carts", between(EVENT_IN_ALL, TENFOLD, POD), 1.5, 1.1),
         ("A cart's memory at ten times the carts", between(CART_BYTES, TENFOLD, POD), 1.5, 1.1),
