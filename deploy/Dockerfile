@@ -10,7 +10,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /usr/local/bin/cart-replica /usr/local/bin/
 USER 10001:10001
-ENV CART_REPLICA_HTTP__LISTEN=0.0.0.0:8080
+ENV CART_REPLICA_DEFAULT_LISTEN=0.0.0.0:8080
 EXPOSE 8080
 ENTRYPOINT ["cart-replica"]
 CMD ["serve"]

@@ -22,6 +22,8 @@ mod back_off;
 #[cfg(feature = "mirror")]
 pub mod mirror;
 #[cfg(feature = "mirror")]
+pub mod secrets;
+#[cfg(feature = "mirror")]
 pub mod upstream;
 #[cfg(feature = "mirror")]
 mod web;

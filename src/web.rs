@@ -16,6 +16,11 @@ pub fn url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| "it must be a URL that starts with http:// or https://".to_owned())
 }
 
+/// Whether it can stand in an `Authorization` header.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 /// `ca` has the certificates to trust in place of the system's. Credentials go only where they are sent, so it
 /// takes no proxy and no redirect.
 pub fn builder(ca: Option<&Path>) -> Result<ClientBuilder, String> {

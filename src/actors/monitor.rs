@@ -85,7 +85,7 @@ impl Job for Monitor {
     type State = State;
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
-        self.database.close_long_idle();
+        self.database.close_outdated();
         let observation = self.observe().await?;
         let is_suspicious = observation.backlog.oldest > SUSPICIOUS_AGE;
         self.publish(observation);

@@ -33,11 +33,12 @@ pub struct Partitions {
     pub assigned_partitions: IntGauge,
 }
 
-/// What a membership is for. A new database or a new topic calls for a new one.
+/// What a membership is for. A new database, a new topic or a new password calls for a new one.
 #[derive(PartialEq)]
 struct Subscription {
     replica_id: String,
     incarnation: i64,
+    signed_in: Instant,
 }
 
 struct Membership {
@@ -83,6 +84,7 @@ impl Partitions {
         (!is_cut_off && topic.name == self.settings.topic).then(|| Subscription {
             replica_id: seen.ledger.replica_id.clone(),
             incarnation: topic.incarnation,
+            signed_in: self.settings.sign_in.since(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Requests to a registry that speaks Confluent's API.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -10,6 +11,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::event::SchemaId;
+use crate::secrets::{Files, Renew, Renewed, WrongSetting};
 use crate::web;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
@@ -24,6 +26,7 @@ pub struct Settings {
     pub url: Option<String>,
     pub username: Option<String>,
     pub password: Option<String>,
+    pub password_file: Option<PathBuf>,
     pub ca: Option<PathBuf>,
 }
 
@@ -62,39 +65,63 @@ enum Reply<T> {
     NoSuchRoute,
 }
 
-pub(super) struct Api {
+/// The password, and a client that trusts the right certificates.
+struct Access {
     client: Client,
+    password: Option<String>,
+}
+
+impl Access {
+    fn new(settings: &Settings, files: &mut Files) -> Result<Self, WrongSetting> {
+        let ca = settings.ca.as_deref().map(|path| files.note(path));
+        let password = files.secret(
+            "registry.password",
+            settings.password.as_deref(),
+            settings.password_file.as_deref(),
+        )?;
+        if password.is_some() && settings.username.is_none() {
+            return Err(WrongSetting::new("registry.username", "it is required with a password"));
+        }
+        Ok(Self {
+            client: web::client(ca, TIMEOUT).map_err(|fault| WrongSetting::new("registry.ca", fault))?,
+            password,
+        })
+    }
+}
+
+pub(super) struct Api {
     /// Without credentials.
     urls: Vec<Url>,
     username: Option<String>,
-    password: Option<String>,
     ca: Option<PathBuf>,
+    access: Arc<Renewed<Access>>,
 }
 
 impl Api {
-    pub fn new(settings: &Settings) -> Result<Self, (&'static str, String)> {
-        let mut api = Self {
-            client: web::client(settings.ca.as_deref(), TIMEOUT).map_err(|fault| ("registry.ca", fault))?,
-            urls: Vec::new(),
-            username: settings.username.clone(),
-            password: settings.password.clone(),
-            ca: settings.ca.clone(),
-        };
+    pub fn new(written: &Settings) -> Result<Self, WrongSetting> {
+        let mut settings = written.clone();
+        let mut urls = Vec::new();
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        for url in settings.url.as_deref().unwrap_or_default().split(',') {
-            let mut url = web::url(url).map_err(|fault| ("registry.url", fault))?;
+        for url in written.url.as_deref().unwrap_or_default().split(',') {
+            let mut url = web::url(url).map_err(|fault| WrongSetting::new("registry.url", fault))?;
             if !url.username().is_empty() {
-                api.username.get_or_insert(decoded(url.username()));
+                settings.username.get_or_insert(decoded(url.username()));
             }
-            api.password = api.password.or(url.password().map(decoded));
+            settings.password = settings.password.or(url.password().map(decoded));
             _ = url.set_username("");
             _ = url.set_password(None);
-            api.urls.push(url);
+            urls.push(url);
         }
-        if api.password.is_some() && api.username.is_none() {
-            return Err(("registry.username", "it is required with a password".to_owned()));
-        }
-        Ok(api)
+        Ok(Self {
+            urls,
+            username: settings.username.clone(),
+            ca: settings.ca.clone(),
+            access: Renewed::new("[registry]", move |files| Access::new(&settings, files))?,
+        })
+    }
+
+    pub fn secrets(&self) -> Arc<dyn Renew> {
+        self.access.clone()
     }
 
     /// Without the password.
@@ -103,8 +130,8 @@ impl Api {
         Settings {
             url: Some(urls.join(",")),
             username: self.username.clone(),
-            password: None,
             ca: self.ca.clone(),
+            ..Settings::default()
         }
     }
 
@@ -157,10 +184,11 @@ impl Api {
     }
 
     async fn get_from<T: DeserializeOwned>(&self, url: Url) -> Result<Reply<T>, Error> {
-        let mut request = self.client.get(url);
+        let access = self.access.get();
+        let mut request = access.client.get(url);
         request = request.header(ACCEPT, "application/vnd.schemaregistry.v1+json, application/json");
         if let Some(username) = &self.username {
-            request = request.basic_auth(username, self.password.as_ref());
+            request = request.basic_auth(username, access.password.as_ref());
         }
         let (status, body) = web::fetch(request).await.map_err(Error)?;
         let is_lacked =

@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::registry::Registry;
 use crate::event::{Record, Schema, Schemas};
+use crate::secrets::{Renew, WrongSetting};
 use crate::time::Time;
 
 #[derive(Clone, Default)]
@@ -45,8 +46,8 @@ impl Catalog {
         })
     }
 
-    /// Connects to nothing. The error has the setting's name and its fault.
-    pub fn of_registry(settings: &Settings) -> Result<Self, (&'static str, String)> {
+    /// Connects to nothing.
+    pub fn of_registry(settings: &Settings) -> Result<Self, WrongSetting> {
         let api = api::Api::new(settings)?;
         Ok(Self {
             fingerprint: Some(xxh3_64(api.address().as_bytes())),
@@ -72,6 +73,13 @@ impl Catalog {
     pub fn registry_settings(&self) -> Option<Settings> {
         match &self.source {
             Source::Registry(registry) => Some(registry.api.settings()),
+            Source::None | Source::File(_) => None,
+        }
+    }
+
+    pub fn secrets(&self) -> Option<Arc<dyn Renew>> {
+        match &self.source {
+            Source::Registry(registry) => Some(registry.api.secrets()),
             Source::None | Source::File(_) => None,
         }
     }

@@ -12,6 +12,7 @@ mod holes;
 mod init;
 mod keys;
 mod logging;
+mod renewal;
 mod sample;
 mod serve;
 

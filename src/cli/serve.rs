@@ -3,6 +3,7 @@
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::logging::start_logging;
+use super::renewal::Renewal;
 use crate::config::Config;
 use crate::pod;
 use crate::pod::follower::Following;
@@ -10,6 +11,7 @@ use crate::runtime::{self, Signals};
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut signals = Signals::catch()?;
+    let renewal = Renewal::catch()?;
     config.check_clients()?;
     start_logging(&config.log);
     // Each watcher holds a connection, and the usual soft limit is 1,024 files.
@@ -17,8 +19,13 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         _ = setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit);
     }
     runtime::keep_releasing_memory();
-    match config.upstream.clone() {
-        Some(upstream) => Following::listen(config, upstream.link)?.run(signals.next()).await,
-        None => pod::start(config)?.run(signals).await,
+    let mut secrets = config.secrets();
+    if let Some(upstream) = config.upstream.clone() {
+        renewal.start(secrets);
+        return Following::listen(config, upstream.link)?.run(signals.next()).await;
     }
+    let pod = pod::start(config)?;
+    secrets.push(pod.database.secrets());
+    renewal.start(secrets);
+    pod.run(signals).await
 }

@@ -1,10 +1,10 @@
 //! What the settings must satisfy beyond their types.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
+use super::auth::Auth;
 use super::error::Error;
-use super::sections::{Auth, Http, Kafka, Postgres};
+use super::sections::{Http, Kafka, Postgres};
 use crate::catalog::{self, Catalog};
 use crate::event::Rules;
 use crate::{holes, kafka, postgres};
@@ -37,13 +37,6 @@ pub(super) fn check_http(http: &Http, auth: &Auth) -> Result<(), Error> {
     ensure(!auth.is_local() || http.listen.ip().is_loopback(), "http.listen", fault)?;
     let is_free = !["", "count"].contains(&http.list_name.as_str());
     ensure(is_free, "http.list_name", "it must not be empty or \"count\"")
-}
-
-pub(super) fn check_auth(auth: &Auth) -> Result<(), Error> {
-    let fits_header = |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-    let fault = "a token must be visible ASCII, and not empty";
-    ensure(auth.read.iter().all(fits_header), "auth.read", fault)?;
-    ensure(auth.write.iter().all(fits_header), "auth.write", fault)
 }
 
 pub(super) fn check_rules(rules: &Rules, list_name: &str) -> Result<(), Error> {
@@ -92,12 +85,13 @@ pub(super) fn check_catalog(registry: &catalog::Settings, rules: &Rules) -> Resu
             "events.schema",
             "it is for a topic with no registry: leave out one of them",
         )),
-        (Some(_), None) => Catalog::of_registry(registry).map_err(|(setting, fault)| Error::new(setting, fault)),
+        (Some(_), None) => Ok(Catalog::of_registry(registry)?),
         (None, Some(path)) => {
             Catalog::of_file(path, rules.message.as_deref()).map_err(|fault| Error::new("events.schema", fault))
         }
         (None, None) => {
-            let is_unused = registry.username.is_none() && registry.password.is_none() && registry.ca.is_none();
+            let has_password = registry.password.is_some() || registry.password_file.is_some();
+            let is_unused = registry.username.is_none() && !has_password && registry.ca.is_none();
             ensure(
                 is_unused,
                 "registry.url",
@@ -117,16 +111,31 @@ pub(super) fn check_holes(holes: &holes::Settings, rules: &Rules) -> Result<(), 
 }
 
 pub(super) fn check_postgres(written: Postgres) -> Result<Option<postgres::Settings>, Error> {
-    let Postgres { url, schema, pool_size } = written;
+    let Postgres {
+        url,
+        url_file,
+        password_file,
+        schema,
+        pool_size,
+    } = written;
     let is_schema = is_name(&schema, MAX_SCHEMA_NAME, "_-") && !schema.starts_with("pg_");
     let fault = format!("it must be 1 to {MAX_SCHEMA_NAME} letters, digits, `_` and `-`, and not start with pg_");
     ensure(is_schema, "postgres.schema", &fault)?;
     let fault = format!("it must be from 1 to {MAX_POOL_SIZE}");
     ensure((1..=MAX_POOL_SIZE).contains(&pool_size), "postgres.pool_size", &fault)?;
 
-    let Some(url) = url else { return Ok(None) };
-    let url = url.parse().map_err(|fault| Error::new("postgres.url", fault))?;
-    Ok(Some(postgres::Settings { url, schema, pool_size }))
+    if let Some(url) = &url {
+        url.parse::<postgres::Url>()
+            .map_err(|fault| Error::new("postgres.url", fault))?;
+    }
+    let is_given = url.is_some() || url_file.is_some();
+    Ok(is_given.then_some(postgres::Settings {
+        url,
+        url_file,
+        password_file,
+        schema,
+        pool_size,
+    }))
 }
 
 pub(super) fn check_kafka(written: Kafka) -> Result<Option<kafka::Settings>, Error> {
@@ -137,9 +146,11 @@ pub(super) fn check_kafka(written: Kafka) -> Result<Option<kafka::Settings>, Err
         "kafka.group_prefix",
         "it must not be empty",
     )?;
-    for (name, value) in &written.properties {
-        kafka::check_property(name, value).map_err(|fault| Error::new(&format!("kafka.properties.{name}"), fault))?;
-    }
+    let credentials = kafka::Credentials {
+        properties: written.properties,
+        token_command: written.token_command,
+    };
+    credentials.check_written()?;
 
     let Some(brokers) = written.brokers else {
         return Ok(None);
@@ -147,16 +158,12 @@ pub(super) fn check_kafka(written: Kafka) -> Result<Option<kafka::Settings>, Err
     // An unset variable in a template would otherwise give a pod that is ready and has no carts.
     let fault = "it is empty; leave it out to run without Kafka";
     ensure(!brokers.trim().is_empty(), "kafka.brokers", fault)?;
-    let mut settings = kafka::Settings {
+    Ok(Some(kafka::Settings {
         brokers,
         topic: written.topic,
         group_prefix: written.group_prefix,
         start: written.start,
-        properties: written.properties,
-        token_command: written.token_command,
-        tokens: None,
-    };
-    let tokens = kafka::Tokens::of(&settings).map_err(|(setting, fault)| Error::new(&setting, fault))?;
-    settings.tokens = tokens.map(Arc::new);
-    Ok(Some(settings))
+        sign_in: kafka::SignIn::renewed(credentials.clone())?,
+        credentials,
+    }))
 }

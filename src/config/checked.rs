@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
-use super::check::{
-    check_auth, check_catalog, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure,
-};
+use super::auth::Auth;
+use super::certificate::{Certificate, certificate};
+use super::check::{check_catalog, check_holes, check_http, check_kafka, check_postgres, check_rules, ensure};
 use super::error::Error;
-use super::sections::{self, Auth, Cache, Http, Log, Store, Written};
+use super::sections::{self, Cache, Http, Log, Store, Written};
 use super::source;
 use crate::catalog::Catalog;
 use crate::event::{Decoder, Rules};
 use crate::holes::{self, Judge};
 use crate::kafka;
 use crate::postgres::{self, Access, Database, Purpose};
+use crate::secrets::Renew;
 use crate::upstream::{self, Link, Terms};
 
 /// `[upstream]`, checked.
@@ -29,6 +30,8 @@ pub struct Upstream {
 #[derive(Clone)]
 pub struct Config {
     pub http: Http,
+    /// `None` for plain HTTP.
+    pub certificate: Option<Certificate>,
     pub auth: Auth,
     /// Only for a follower.
     pub upstream: Option<Upstream>,
@@ -63,8 +66,8 @@ impl Config {
     }
 
     fn check(written: Written) -> Result<Self, Error> {
-        check_http(&written.http, &written.auth)?;
-        check_auth(&written.auth)?;
+        let auth = Auth::new(written.auth)?;
+        check_http(&written.http, &auth)?;
         let outlasts_window = written.store.retention >= written.cache.window;
         ensure(outlasts_window, "store.retention", "it must be at least `cache.window`")?;
 
@@ -82,8 +85,9 @@ impl Config {
             postgres: check_postgres(written.postgres)?,
             kafka: check_kafka(written.kafka)?,
             catalog,
+            certificate: certificate(&written.http)?,
             http: written.http,
-            auth: written.auth,
+            auth,
             cache: written.cache,
             store: written.store,
             holes: written.holes,
@@ -94,12 +98,22 @@ impl Config {
     /// What only making the clients shows, such as a certificate that cannot be read. Connects to nothing.
     pub fn check_clients(&self) -> Result<(), Error> {
         if let Some(settings) = &self.kafka {
-            kafka::check_client(settings).map_err(|error| Error::new("kafka.properties", error))?;
+            settings.sign_in.get().check()?;
         }
         if self.postgres.is_some() {
             self.database(Access::Tool, Handle::current())?;
         }
         Ok(())
+    }
+
+    /// All that comes from files, but for what a [`Database`] has.
+    pub fn secrets(&self) -> Vec<Arc<dyn Renew>> {
+        let mut secrets: Vec<Arc<dyn Renew>> = vec![self.auth.read.clone(), self.auth.write.clone()];
+        secrets.extend(self.certificate.clone().map(|certificate| certificate as _));
+        secrets.extend(self.upstream.as_ref().map(|upstream| upstream.link.secrets()));
+        secrets.extend(self.kafka.as_ref().map(|kafka| kafka.sign_in.clone() as _));
+        secrets.extend(self.catalog.secrets());
+        secrets
     }
 
     /// What a follower of this pod takes from it.
@@ -156,7 +170,7 @@ impl Config {
             topic: self.topic().map(str::to_owned),
             retention: self.store.retention,
         };
-        Database::new(settings, purpose, driver).map_err(|error| Error::new("postgres.url", error))
+        Ok(Database::new(settings, purpose, driver)?)
     }
 }
 
@@ -164,9 +178,10 @@ fn check_upstream(written: sections::Upstream) -> Result<Upstream, Error> {
     let settings = upstream::Settings {
         urls: written.url,
         token: written.token,
+        token_file: written.token_file,
         ca: written.ca,
     };
-    let link = Link::new(&settings).map_err(|wrong| Error::new(wrong.setting, wrong.fault))?;
+    let link = Link::new(settings)?;
     Ok(Upstream {
         link: Arc::new(link),
         has_own_bound: written.has_own_bound,

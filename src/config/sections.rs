@@ -35,6 +35,8 @@ pub struct Http {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub list_name: String,
+    pub(super) tls_cert: Option<PathBuf>,
+    pub(super) tls_key: Option<PathBuf>,
 }
 
 impl Default for Http {
@@ -42,6 +44,8 @@ impl Default for Http {
         Self {
             listen: SocketAddr::from(([127, 0, 0, 1], 8080)),
             list_name: "carts".to_owned(),
+            tls_cert: None,
+            tls_key: None,
         }
     }
 }
@@ -53,23 +57,14 @@ pub enum Role {
     Write,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Auth {
+pub(super) struct Auth {
     pub read: Vec<String>,
+    pub read_file: Option<PathBuf>,
     pub write: Vec<String>,
+    pub write_file: Option<PathBuf>,
     pub open: BTreeSet<Role>,
-}
-
-impl Auth {
-    /// With nothing set, the pod serves its own machine only.
-    pub fn is_local(&self) -> bool {
-        self.read.is_empty() && self.write.is_empty() && self.open.is_empty()
-    }
-
-    pub fn needs_token(&self, role: Role) -> bool {
-        !self.is_local() && !self.open.contains(&role)
-    }
 }
 
 #[derive(Deserialize)]
@@ -77,6 +72,7 @@ impl Auth {
 pub(super) struct Upstream {
     pub url: Vec<String>,
     pub token: Option<String>,
+    pub token_file: Option<PathBuf>,
     pub ca: Option<PathBuf>,
     /// Whether the settings give `cache.max_staleness`.
     #[serde(skip)]
@@ -87,6 +83,8 @@ pub(super) struct Upstream {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Postgres {
     pub url: Option<String>,
+    pub url_file: Option<PathBuf>,
+    pub password_file: Option<PathBuf>,
     pub schema: String,
     pub pool_size: usize,
 }
@@ -95,6 +93,8 @@ impl Default for Postgres {
     fn default() -> Self {
         Self {
             url: None,
+            url_file: None,
+            password_file: None,
             schema: "cart_replica".to_owned(),
             pool_size: 8,
         }

@@ -8,6 +8,8 @@ use super::error::Error;
 use super::sections::Written;
 
 const PREFIX: &str = "CART_REPLICA_";
+/// For an image, whose own variables must not beat the settings file.
+const DEFAULT_LISTEN: &str = "CART_REPLICA_DEFAULT_LISTEN";
 /// No setting has a longer name, so a longer word before `=` may be part of a secret.
 const MAX_NAME: usize = 23;
 const SECTIONS_WITH_SECRETS: [&str; 5] = ["auth", "upstream", "postgres", "kafka", "registry"];
@@ -39,10 +41,16 @@ pub(super) fn parse(text: &str, environment: impl IntoIterator<Item = (String, S
         Value::Array(values) => Value::Array(values.into_iter().map(text_of).collect()),
         other => other,
     });
+    let mut default_listen = None;
     for (name, value) in environment {
         if let Some(path) = name.strip_prefix(PREFIX).filter(|path| path.contains("__")) {
             overlay(&mut table, &path.to_lowercase(), value);
+        } else if name == DEFAULT_LISTEN {
+            default_listen = Some(value);
         }
+    }
+    if let Some(address) = default_listen.filter(|_| !has(&table, "http.listen")) {
+        overlay(&mut table, "http__listen", address);
     }
     if let Some(url) = table.get_mut("upstream").and_then(|upstream| upstream.get_mut("url"))
         && let Some(text) = url.as_str()
@@ -137,9 +145,10 @@ fn overlay(root: &mut Table, path: &str, text: String) {
     let (name, value) = match names[..] {
         ["kafka", "properties", name] => (name.replace('_', "."), text.into()),
         ["events", "filter", name] => (name.replace("__", "."), list(&text)),
-        ["auth" | "indexes", name] | ["events", name @ ("keep" | "sum")] | ["holes", name @ "optional"] => {
-            (name.to_owned(), list(&text))
-        }
+        ["auth", name @ ("read" | "write" | "open")]
+        | ["indexes", name]
+        | ["events", name @ ("keep" | "sum")]
+        | ["holes", name @ "optional"] => (name.to_owned(), list(&text)),
         ["postgres", name @ "pool_size"] => (name.to_owned(), text.trim().parse().map_or(text.into(), Value::Integer)),
         _ => (names[names.len() - 1].to_owned(), text.into()),
     };

@@ -1,14 +1,19 @@
 //! Who may ask: anyone on this machine, or whoever has a role's token.
 
 use std::net::IpAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Instant;
 
+use actix_web::body::{BodySize, BoxBody, MessageBody};
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderMap, HeaderName};
+use bytes::Bytes;
 use openssl::sha::sha256;
 use subtle::{Choice, ConstantTimeEq};
 
 use super::problem::Problem;
-use crate::config::{Auth, Role};
+use crate::config::{Auth, Role, Tokens};
 
 /// `role` is `None` for a route that takes no token.
 pub(super) fn check(auth: &Auth, role: Option<Role>, headers: &HeaderMap) -> Result<(), Problem> {
@@ -16,6 +21,46 @@ pub(super) fn check(auth: &Auth, role: Option<Role>, headers: &HeaderMap) -> Res
         _ if auth.is_local() => check_host(headers),
         Some(role) if auth.needs_token(role) => check_token(auth, role, headers),
         _ => Ok(()),
+    }
+}
+
+/// A stream that ends once its token has been withdrawn.
+pub(super) struct WhileAllowed {
+    body: BoxBody,
+    token: String,
+    tokens: Tokens,
+    /// When the tokens were made that it was last found among.
+    checked: Option<Instant>,
+}
+
+impl WhileAllowed {
+    /// The request must have been let in by a read token.
+    pub fn guard(auth: &Auth, headers: &HeaderMap) -> impl FnOnce(BoxBody) -> Self + use<> {
+        let token = bearer_token(headers).unwrap_or("").to_owned();
+        let tokens = auth.read.clone();
+        move |body| Self {
+            body,
+            token,
+            tokens,
+            checked: None,
+        }
+    }
+}
+
+impl MessageBody for WhileAllowed {
+    type Error = <BoxBody as MessageBody>::Error;
+
+    fn size(&self) -> BodySize {
+        self.body.size()
+    }
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        let renewed = Some(self.tokens.since());
+        if self.checked != renewed && !is_among(&self.token, &self.tokens.get()) {
+            return Poll::Ready(None);
+        }
+        self.checked = renewed;
+        Pin::new(&mut self.body).poll_next(context)
     }
 }
 
@@ -34,8 +79,8 @@ fn check_host(headers: &HeaderMap) -> Result<(), Problem> {
 
 fn check_token(auth: &Auth, role: Role, headers: &HeaderMap) -> Result<(), Problem> {
     let token = bearer_token(headers).unwrap_or("");
-    let reads = is_among(token, &auth.read);
-    let writes = is_among(token, &auth.write);
+    let reads = is_among(token, &auth.read.get());
+    let writes = is_among(token, &auth.write.get());
     let (allowed, setting) = match role {
         Role::Read => (reads, "auth.read"),
         Role::Write => (writes, "auth.write"),

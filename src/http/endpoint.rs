@@ -12,7 +12,7 @@ use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use prometheus::{Histogram, HistogramVec};
 
-use super::access;
+use super::access::{self, WhileAllowed};
 use super::params::Params;
 use super::problem::Problem;
 use super::routes::Route;
@@ -41,12 +41,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// `None` is every unknown path.
-    pub fn new(
-        route: Option<&Route>,
-        config: &Arc<Config>,
-        readiness: &Readiness,
-        durations: &HistogramVec,
-    ) -> Rc<Self> {
+    pub fn new(route: Option<&Route>, config: &Arc<Config>, readiness: &Readiness, metrics: &Arc<Metrics>) -> Rc<Self> {
         let label = route.map_or("unknown", |route| &route.path);
         let usual_status = route.map_or(StatusCode::NOT_FOUND, Route::success);
         Rc::new(Self {
@@ -74,10 +69,16 @@ impl Endpoint {
                 let (endpoint, route, part, handler) = &*shared;
                 let arrived = Instant::now();
                 let admitted = endpoint.admit(&http);
-                let outcome = match admitted.and_then(|()| Params::parse(http.query_string(), route, arrived)) {
+                let auth = &endpoint.config.auth;
+                let outlasts_check = route.is_stream() && auth.needs_token(Role::Read);
+                let guard = outlasts_check.then(|| WhileAllowed::guard(auth, http.headers()));
+                let mut outcome = match admitted.and_then(|()| Params::parse(http.query_string(), route, arrived)) {
                     Ok(params) => handler(part, Request { http, params, body }).await,
                     Err(problem) => Err(problem),
                 };
+                if let Some(guard) = guard {
+                    outcome = outcome.map(|response| response.map_body(|_, body| guard(body)).map_into_boxed_body());
+                }
                 endpoint.finish(outcome, arrived)
             }
         })

@@ -101,6 +101,11 @@ impl Route {
         }
     }
 
+    /// Whether its answer may never end.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.kind, Kind::Read(Verb::Watch) | Kind::Follow)
+    }
+
     /// `None` for the routes that show no cart and no key.
     pub fn role(&self) -> Option<Role> {
         match self.kind {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use actix_web::dev::Server;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{App, HttpServer, Resource, guard, web};
+use openssl::ssl::{SniError, SslAcceptorBuilder};
 use prometheus::HistogramVec;
 
 use super::endpoint::Endpoint;
@@ -20,7 +21,7 @@ use super::reads::Reads;
 use super::routes::{Kind, Route, fixed, internal_routes, routes};
 use super::status::{self, Reporter};
 use super::watch::Watches;
-use crate::config::Config;
+use crate::config::{Certificate, Config, tls_server};
 use crate::query::Verb;
 use crate::runtime::hand_in_freed_memory;
 
@@ -52,6 +53,7 @@ pub struct Api {
 
 impl Api {
     pub fn serve(self, listener: TcpListener, threads: usize) -> std::io::Result<Server> {
+        let certificate = self.config.certificate.clone();
         let app = move || {
             actix::spawn(hand_in_freed_memory());
             let mut app = App::new();
@@ -81,7 +83,11 @@ impl Api {
             .tcp_nodelay(true)
             .disable_signals()
             .shutdown_timeout(SHUTDOWN_SECONDS);
-        Ok(server.listen(listener)?.run())
+        let server = match certificate {
+            Some(certificate) => server.listen_openssl(listener, acceptor(certificate)?)?,
+            None => server.listen(listener)?,
+        };
+        Ok(server.run())
     }
 
     fn endpoint(&self, route: Option<&Route>) -> Rc<Endpoint> {
@@ -118,7 +124,7 @@ impl Api {
         let method = route.method();
         let mut methods = guard::Any(guard::Method(method.clone()));
         // A stream never ends, so it has no HEAD.
-        if method == Method::GET && !matches!(route.kind, Kind::Read(Verb::Watch) | Kind::Follow) {
+        if method == Method::GET && !route.is_stream() {
             methods = methods.or(guard::Head());
         }
         let wrong_method = Problem::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} takes {method}", route.path));
@@ -126,4 +132,14 @@ impl Api {
             .route(handler.guard(methods))
             .default_service(endpoint.refuse(wrong_method.with(header::ALLOW, method.as_str())))
     }
+}
+
+/// Gives each new connection the latest certificate. OpenSSL asks even if the client names no server.
+fn acceptor(certificate: Certificate) -> std::io::Result<SslAcceptorBuilder> {
+    let mut acceptor = tls_server()?;
+    acceptor.set_servername_callback(move |connection, _| {
+        let outcome = connection.set_ssl_context(&certificate.get());
+        outcome.map_err(|_| SniError::ALERT_FATAL)
+    });
+    Ok(acceptor)
 }

@@ -7,6 +7,7 @@ use rdkafka::error::KafkaError;
 
 use super::inbox::Inbox;
 use super::settings::Settings;
+use super::sign_in::{SignIn, property_in_file};
 use super::token::is_token_property;
 
 /// Users may override these. librdkafka's own values would notice a dead pod after 45 s and a new
@@ -64,7 +65,7 @@ const FIXED: [(&str, &str, &str); 9] = [
 ];
 
 /// Why a property of `[kafka.properties]` cannot be used. Never quotes the value.
-pub fn check_property(name: &str, value: &str) -> Result<(), String> {
+pub(super) fn check_property(name: &str, value: &str) -> Result<(), String> {
     let bare = name.strip_prefix("topic.").unwrap_or(name);
     match (bare, FIXED.iter().find(|(fixed, ..)| *fixed == bare)) {
         _ if is_token_property(name) => return Ok(()),
@@ -83,17 +84,16 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     }
 }
 
-/// Why the properties cannot be used together, or the files that they name cannot be read. Connects to nothing.
-pub fn check_client(settings: &Settings) -> Result<(), KafkaError> {
-    client_config(settings)
-        .remove("bootstrap.servers")
+/// Connects to nothing.
+pub(super) fn check_client(sign_in: &SignIn) -> Result<(), KafkaError> {
+    config_without_brokers(sign_in)
         .create_with_context::<_, BaseConsumer<_>>(Inbox::default())
         .map(drop)
 }
 
 /// Whether the property's value may be one.
 pub fn is_secret(name: &str) -> bool {
-    let is_address = name.ends_with(".location") || name.ends_with(".url");
+    let is_address = name.ends_with(".location") || name.ends_with(".url") || property_in_file(name).is_some();
     !is_address
         && ["pass", "secret", "key", "config", "token"]
             .iter()
@@ -101,14 +101,18 @@ pub fn is_secret(name: &str) -> bool {
 }
 
 pub(super) fn client_config(settings: &Settings) -> ClientConfig {
-    let mut config = ClientConfig::new();
+    let mut config = config_without_brokers(&settings.sign_in.get());
+    config.set("bootstrap.servers", &settings.brokers);
     config
-        .set("bootstrap.servers", &settings.brokers)
-        .set_log_level(RDKafkaLogLevel::Warning);
-    if settings.tokens.is_some() {
+}
+
+fn config_without_brokers(sign_in: &SignIn) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set_log_level(RDKafkaLogLevel::Warning);
+    if sign_in.tokens.is_some() {
         config.set("sasl.mechanism", "OAUTHBEARER");
     }
-    let chosen = settings
+    let chosen = sign_in
         .properties
         .iter()
         .filter(|(name, _)| !is_token_property(name))

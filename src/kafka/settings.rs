@@ -1,11 +1,11 @@
 //! Which topic to read, and how to reach it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::token::{TokenCommand, Tokens};
+use super::sign_in::{Credentials, SignIn};
+use crate::secrets::Renewed;
 
 /// Where to read a topic from when Postgres has no position for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -22,8 +22,7 @@ pub struct Settings {
     pub topic: String,
     pub group_prefix: String,
     pub start: Start,
-    pub properties: BTreeMap<String, String>,
-    pub token_command: Option<TokenCommand>,
-    /// What the last two give, if they ask for OAUTHBEARER.
-    pub tokens: Option<Arc<Tokens>>,
+    pub credentials: Credentials,
+    /// A client keeps the one that it was made with, so one from before a renewal must be replaced.
+    pub sign_in: Arc<Renewed<SignIn>>,
 }

@@ -71,7 +71,7 @@ impl Builder {
                 "`only` takes from 1 to {MAX_FOLLOWED_KEYS} values"
             )));
         }
-        let link = Arc::new(Link::new(&self.upstream).map_err(Error::wrong)?);
+        let link = Arc::new(Link::new(self.upstream.clone()).map_err(Error::wrong)?);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::wrong)?;
         let (sender, state) = watch::channel(State::default());

@@ -25,9 +25,9 @@ const RELEASE_LEASES: Duration = Duration::from_secs(1);
 pub struct Pod {
     pub address: SocketAddr,
     pub readiness: Readiness,
+    pub database: Database,
     pub(super) fatal_errors: mpsc::Receiver<anyhow::Error>,
     pub(super) server: ServerHandle,
-    pub(super) database: Database,
     pub(super) cache_writer: Mailbox<ShuttingDown>,
     pub(super) partitions: Option<Child>,
     pub(super) workers: Vec<(Child, Holder)>,

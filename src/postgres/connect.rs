@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use deadpool_postgres::ClientWrapper;
 use futures_util::future::{BoxFuture, join_all};
-use postgres_openssl::MakeTlsConnector;
 use tokio::net::lookup_host;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -15,8 +14,10 @@ use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode as Wire};
 use tokio_postgres::{Client, Config, Error, NoTls};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::tls::tls;
-use super::url::{SslMode, Url};
+use super::servers::{Servers, is_socket};
+use super::settings::Settings;
+use super::url::SslMode;
+use crate::secrets::{Renewed, WrongSetting};
 
 /// For each server, unless the URL names another. The driver's own limit covers only the TCP handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -28,9 +29,7 @@ type Connected = Result<(Client, JoinHandle<()>), Error>;
 
 #[derive(Clone)]
 pub(super) struct Connector {
-    hosts: Arc<[Config]>,
-    mode: SslMode,
-    tls: Option<MakeTlsConnector>,
+    pub servers: Arc<Renewed<Servers>>,
     /// The place of the server to try first: the one that last worked, or the one after those that failed.
     first: Arc<AtomicUsize>,
     /// Where the connections' I/O runs.
@@ -38,19 +37,13 @@ pub(super) struct Connector {
 }
 
 impl Connector {
-    /// Reads the certificates that the URL names.
-    pub fn new(url: &Url, driver: Handle) -> anyhow::Result<Self> {
-        let mut hosts = url.hosts.clone();
-        for host in hosts.iter_mut().filter(|host| host.get_application_name().is_none()) {
-            host.application_name("cart-replica");
-        }
-        let is_random = hosts[0].get_load_balance_hosts() == LoadBalanceHosts::Random;
+    /// Reads the files that the settings name.
+    pub fn new(settings: Settings, driver: Handle) -> Result<Self, WrongSetting> {
+        let servers = Renewed::new("[postgres]", move |files| Servers::new(&settings, files))?;
+        let is_random = servers.get().hosts[0].get_load_balance_hosts() == LoadBalanceHosts::Random;
         let first = if is_random { fastrand::u16(..) } else { 0 };
-        let uses_tls = url.mode != SslMode::Disable && !hosts.iter().all(is_socket);
         Ok(Self {
-            hosts: hosts.into(),
-            mode: url.mode,
-            tls: uses_tls.then(|| tls(url)).transpose()?,
+            servers,
             first: Arc::new(usize::from(first).into()),
             driver,
         })
@@ -58,7 +51,7 @@ impl Connector {
 
     /// The last server has no time limit but the caller's.
     async fn open_any(self) -> Connected {
-        let servers = join_all(self.hosts.iter().map(servers_of)).await.concat();
+        let servers = join_all(self.servers.get().hosts.iter().map(servers_of)).await.concat();
         let mut place = self.first.load(Ordering::Relaxed) % servers.len();
         for _ in 1..servers.len() {
             let server = &servers[place];
@@ -72,7 +65,7 @@ impl Connector {
     }
 
     async fn open(&self, mut server: Config) -> Connected {
-        let (first, second) = match self.mode {
+        let (first, second) = match self.servers.get().mode {
             _ if is_socket(&server) => (Wire::Disable, None),
             SslMode::Disable => (Wire::Disable, None),
             SslMode::Allow => (Wire::Disable, Some(Wire::Require)),
@@ -87,7 +80,7 @@ impl Connector {
 
     async fn attempt(&self, server: &mut Config, wire: Wire) -> Connected {
         server.ssl_mode(wire);
-        match &self.tls {
+        match &self.servers.get().tls {
             Some(tls) => server.connect(tls.clone()).await.map(drive),
             None => server.connect(NoTls).await.map(drive),
         }
@@ -96,7 +89,7 @@ impl Connector {
     /// A backend that waits for a standby or a lock does not notice that its client has gone. The
     /// connection stays open meanwhile, since a pooler passes on a cancel only for a client that it has.
     pub fn cancel_and_close(&self, connection: ClientWrapper) {
-        let tls = self.tls.clone();
+        let tls = self.servers.get().tls.clone();
         let cancel = async move {
             match tls {
                 Some(tls) => connection.cancel_token().cancel_query(tls).await,
@@ -105,11 +98,6 @@ impl Connector {
         };
         self.driver.spawn(async { timeout(CANCEL_TIMEOUT, cancel).await });
     }
-}
-
-/// libpq uses no TLS there, whatever `sslmode` says.
-fn is_socket(host: &Config) -> bool {
-    matches!(host.get_hosts(), [Host::Unix(_)]) && host.get_hostaddrs().is_empty()
 }
 
 fn time_limit(server: &Config) -> Duration {

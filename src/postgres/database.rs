@@ -12,6 +12,7 @@ use super::schema::Schema;
 use super::settings::{Purpose, Settings};
 use super::tx::{Epoch, SCHEMA_VERSION, Tx};
 use crate::event::Decoder;
+use crate::secrets::{Renew, WrongSetting};
 
 /// What calling `enter` gives in a schema that is absent, half restored, or not yet migrated.
 const NOT_THERE: [SqlState; 3] = [
@@ -44,10 +45,10 @@ pub struct Database {
 }
 
 impl Database {
-    /// Connects to nothing yet. Fails if the URL names certificates that cannot be read.
+    /// Connects to nothing yet. Fails if the settings name files that cannot be used.
     ///
     /// Every connection's I/O runs on `driver`, so that no caller's busy thread stalls another's query.
-    pub fn new(settings: &Settings, purpose: Purpose, driver: Handle) -> anyhow::Result<Self> {
+    pub fn new(settings: &Settings, purpose: Purpose, driver: Handle) -> std::result::Result<Self, WrongSetting> {
         Ok(Self {
             pool: Arc::new(Pool::new(settings, driver)?),
             schema: Arc::new(Schema::new(purpose)),
@@ -58,8 +59,13 @@ impl Database {
         self.pool.status()
     }
 
-    pub fn close_long_idle(&self) {
-        self.pool.close_long_idle();
+    pub fn secrets(&self) -> Arc<dyn Renew> {
+        self.pool.secrets()
+    }
+
+    /// Closes the idle connections that are of no more use.
+    pub fn close_outdated(&self) {
+        self.pool.close_outdated();
     }
 
     /// If the database is not the one last seen (it is new, restarted, restored or emptied), this

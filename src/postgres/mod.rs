@@ -10,6 +10,7 @@ mod param;
 mod pool;
 mod rules;
 mod schema;
+mod servers;
 mod settings;
 mod tls;
 mod tx;

@@ -1,5 +1,6 @@
 //! The connections of one pod or tool.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tokio_postgres::Config;
 use super::connect::Connector;
 use super::error::{Error, Result};
 use super::settings::Settings;
+use crate::secrets::{Renew, WrongSetting};
 
 /// For a free connection, or a new one.
 const CHECKOUT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,15 +28,16 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(settings: &Settings, driver: Handle) -> anyhow::Result<Self> {
-        let connector = Connector::new(&settings.url, driver)?;
+    pub fn new(settings: &Settings, driver: Handle) -> std::result::Result<Self, WrongSetting> {
+        let connector = Connector::new(settings.clone(), driver)?;
         // The connector has the URL's hosts, and takes no notice of this one.
         let manager = Manager::from_connect(Config::new(), connector.clone(), ManagerConfig::default());
         let connections = deadpool_postgres::Pool::builder(manager)
             .max_size(settings.pool_size)
             // The session that was used last is the one still in the processor's caches.
             .queue_mode(QueueMode::Lifo)
-            .build()?;
+            .build()
+            .expect("it has no timeouts, and so needs no runtime");
         Ok(Self {
             connections,
             connector,
@@ -61,8 +64,15 @@ impl Pool {
         self.set_allows_one_call(false);
     }
 
-    pub fn close_long_idle(&self) {
-        self.connections.retain(|_, usage| usage.last_used() < MAX_IDLE);
+    /// Those that have long been idle, and the idle ones that were made with earlier credentials.
+    pub fn close_outdated(&self) {
+        let renewed = self.connector.servers.since();
+        self.connections
+            .retain(|_, usage| usage.last_used() < MAX_IDLE && usage.created >= renewed);
+    }
+
+    pub fn secrets(&self) -> Arc<dyn Renew> {
+        self.connector.servers.clone()
     }
 
     pub fn close_all_idle(&self) {

@@ -1,15 +1,19 @@
 //! Which database to use, and what may be done to it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::url::Url;
 use crate::event::Decoder;
 
 /// `[postgres]`, checked.
 #[derive(Clone)]
 pub struct Settings {
-    pub url: Url,
+    /// One of these two is there. The text may hold a password.
+    pub url: Option<String>,
+    pub url_file: Option<PathBuf>,
+    /// It takes the place of any in the URL.
+    pub password_file: Option<PathBuf>,
     /// Only letters, digits, `_` and `-`, so it can stand in SQL between quotes of either kind.
     pub schema: String,
     pub pool_size: usize,

@@ -6,9 +6,10 @@ use openssl::x509::store::X509StoreBuilder;
 use postgres_openssl::MakeTlsConnector;
 
 use super::url::{Roots, SslMode, Url};
+use crate::secrets::Files;
 
 /// Reads the certificates that the URL names.
-pub(super) fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
+pub(super) fn tls(url: &Url, files: &mut Files) -> anyhow::Result<MakeTlsConnector> {
     let mut builder = SslConnector::builder(SslMethod::tls_client())?;
     postgres_openssl::set_postgresql_alpn(&mut builder)?;
     let file = match &url.roots {
@@ -22,7 +23,7 @@ pub(super) fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
         Some(path) => {
             builder.set_cert_store(X509StoreBuilder::new()?.build());
             builder
-                .set_ca_file(&path)
+                .set_ca_file(files.note(&path))
                 .ok()
                 .with_context(|| format!("sslrootcert {} is not a readable PEM file", path.display()))?;
         }
@@ -32,12 +33,12 @@ pub(super) fn tls(url: &Url) -> anyhow::Result<MakeTlsConnector> {
     }
     if let Some(certificate) = &url.certificate {
         builder
-            .set_certificate_chain_file(certificate)
+            .set_certificate_chain_file(files.note(certificate))
             .ok()
             .context("sslcert is not a readable PEM file")?;
         let key = url.key.as_ref().unwrap_or(certificate);
         builder
-            .set_private_key_file(key, SslFiletype::PEM)
+            .set_private_key_file(files.note(key), SslFiletype::PEM)
             .ok()
             .context("sslkey is not the certificate's key in PEM")?;
     }

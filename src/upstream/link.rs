@@ -12,6 +12,7 @@ use super::Error;
 use super::terms::{CLOCK_PATH, ClockReading, FOLLOW_PATH, Greeting, Terms};
 use crate::cache::relay::{PROTOCOL, Times};
 use crate::cache::{Arrival, Freshness};
+use crate::secrets::{Files, Renew, Renewed, WrongSetting};
 use crate::time::{Clock, Time};
 use crate::web;
 use crate::wire::Problem;
@@ -28,16 +29,45 @@ pub struct Settings {
     pub urls: Vec<String>,
     /// A read token.
     pub token: Option<String>,
+    pub token_file: Option<PathBuf>,
     /// A PEM file with the certificates to trust in place of the system's.
     pub ca: Option<PathBuf>,
 }
 
-/// A setting that cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("`{setting}`: {fault}")]
-pub struct WrongSetting {
-    pub setting: &'static str,
-    pub fault: String,
+/// The token, and clients that trust the right certificates.
+struct Access {
+    token: Option<String>,
+    /// It keeps no connection, so a balancer chooses anew for each stream.
+    for_streams: Client,
+    for_clock: Client,
+}
+
+impl Access {
+    fn new(settings: &Settings, files: &mut Files) -> Result<Self, WrongSetting> {
+        let token = files.secret(
+            "upstream.token",
+            settings.token.as_deref(),
+            settings.token_file.as_deref(),
+        )?;
+        let token = token.map(|token| token.trim().to_owned());
+        if !token.as_deref().is_none_or(web::is_token) {
+            return Err(WrongSetting::new(
+                "upstream.token",
+                "it must be one token of visible ASCII",
+            ));
+        }
+        let ca = settings.ca.as_deref().map(|path| files.note(path));
+        let client = |kept_connections| {
+            let builder = web::builder(ca)?.pool_max_idle_per_host(kept_connections);
+            builder.build().map_err(|error| web::cause(&error))
+        };
+        let wrong_ca = |fault: String| WrongSetting::new("upstream.ca", fault);
+        Ok(Self {
+            token,
+            for_streams: client(0).map_err(wrong_ca)?,
+            for_clock: client(1).map_err(wrong_ca)?,
+        })
+    }
 }
 
 /// Postgres's time was no later than the reading at some moment after `asked`.
@@ -49,10 +79,7 @@ struct Sample {
 
 pub struct Link {
     urls: Vec<Url>,
-    token: Option<String>,
-    /// It keeps no connection, so a balancer chooses anew for each stream.
-    for_streams: Client,
-    for_clock: Client,
+    access: Arc<Renewed<Access>>,
     /// Counts up from a random start, so that followers spread over a list.
     turn: AtomicUsize,
     sample: Mutex<Option<Sample>>,
@@ -61,40 +88,25 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(settings: &Settings) -> Result<Self, WrongSetting> {
-        let wrong = |setting| move |fault| WrongSetting { setting, fault };
+    pub fn new(settings: Settings) -> Result<Self, WrongSetting> {
         let urls: Result<Vec<Url>, String> = settings.urls.iter().map(|url| web::url(url)).collect();
-        let urls = urls.map_err(wrong("upstream.url"))?;
-        if urls.is_empty()
-            || urls
-                .iter()
-                .any(|url| !url.username().is_empty() || url.password().is_some())
-        {
+        let urls = urls.map_err(|fault| WrongSetting::new("upstream.url", fault))?;
+        let has_credentials = |url: &Url| !url.username().is_empty() || url.password().is_some();
+        if urls.is_empty() || urls.iter().any(has_credentials) {
             let fault = "it must be one address or more, with no user or password: a token goes in `upstream.token`";
-            return Err(wrong("upstream.url")(fault.to_owned()));
+            return Err(WrongSetting::new("upstream.url", fault));
         }
-        if !settings
-            .token
-            .iter()
-            .all(|token| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return Err(wrong("upstream.token")(
-                "it must be visible ASCII, and not empty".to_owned(),
-            ));
-        }
-        let client = |kept_connections| {
-            let builder = web::builder(settings.ca.as_deref())?.pool_max_idle_per_host(kept_connections);
-            builder.build().map_err(|error| web::cause(&error))
-        };
         Ok(Self {
             turn: fastrand::usize(..urls.len()).into(),
             urls,
-            token: settings.token.clone(),
-            for_streams: client(0).map_err(wrong("upstream.ca"))?,
-            for_clock: client(1).map_err(wrong("upstream.ca"))?,
+            access: Renewed::new("[upstream]", move |files| Access::new(&settings, files))?,
             sample: Mutex::default(),
             clock: Arc::default(),
         })
+    }
+
+    pub fn secrets(&self) -> Arc<dyn Renew> {
+        self.access.clone()
     }
 
     /// The one in use, or being tried.
@@ -116,17 +128,23 @@ impl Link {
         self.turn.fetch_add(1, Ordering::Relaxed);
     }
 
-    fn get(&self, client: &Client, path: &str, request: Option<&str>) -> RequestBuilder {
+    fn get(&self, path: &str, request: Option<&str>) -> RequestBuilder {
+        let access = self.access.get();
+        let client = if path == CLOCK_PATH {
+            &access.for_clock
+        } else {
+            &access.for_streams
+        };
         let query = request.map_or(String::new(), |request| format!("?request={request}"));
         let builder = client.get(format!("{}{path}{query}", self.url()));
-        match &self.token {
+        match &access.token {
             Some(token) => builder.bearer_auth(token),
             None => builder,
         }
     }
 
     pub(super) fn stream(&self, request: &str) -> RequestBuilder {
-        self.get(&self.for_streams, FOLLOW_PATH, Some(request))
+        self.get(FOLLOW_PATH, Some(request))
     }
 
     pub(super) fn refusal(&self, status: u16, body: &[u8]) -> Error {
@@ -158,7 +176,7 @@ impl Link {
 
     /// After a failure, the next call tries the next upstream.
     pub async fn terms(&self) -> Result<Terms, Error> {
-        let body = self.fetch(self.get(&self.for_streams, FOLLOW_PATH, None)).await;
+        let body = self.fetch(self.get(FOLLOW_PATH, None)).await;
         let greeting = body.and_then(|body| self.read_greeting(&body));
         greeting.map(|greeting| greeting.terms).inspect_err(|_| self.move_on())
     }
@@ -166,9 +184,7 @@ impl Link {
     /// Asks for the time. With `hurries`, the upstream also makes haste to a later as-of time.
     pub async fn keep_time(&self, hurries: bool) -> Result<(), Error> {
         let asked = Instant::now();
-        let body = self
-            .fetch(self.get(&self.for_clock, CLOCK_PATH, hurries.then_some("hurry")))
-            .await?;
+        let body = self.fetch(self.get(CLOCK_PATH, hurries.then_some("hurry"))).await?;
         let reading: ClockReading = serde_json::from_slice(&body).map_err(|_| self.error("does not tell the time"))?;
         if self
             .sample

@@ -7,7 +7,7 @@ mod link;
 mod session;
 mod terms;
 
-pub use link::{Link, Settings, TIMEKEEPING_EVERY, WrongSetting};
+pub use link::{Link, Settings, TIMEKEEPING_EVERY};
 pub use session::{Session, Step};
 pub use terms::{CLOCK_PATH, ClockReading, FOLLOW_PATH, Greeting, Terms, request_from_text};
 

@@ -39,6 +39,7 @@ mod page;
 mod pipeline;
 mod queue;
 mod registry;
+mod renewal;
 mod resuming;
 mod settings;
 mod starting;

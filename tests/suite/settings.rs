@@ -65,11 +65,11 @@ fn the_environment_overrides_the_file() {
     )
     .unwrap();
     assert_eq!(
-        (config.cache.window.as_secs(), config.auth.read.join(" ")),
+        (config.cache.window.as_secs(), config.auth.read.get().join(" ")),
         (1800, "one two".to_owned())
     );
     assert_eq!(
-        format!("{:?}", config.kafka.as_ref().unwrap().properties),
+        format!("{:?}", config.kafka.as_ref().unwrap().credentials.properties),
         r#"{"fetch.min.bytes": "2", "sasl.password": "1,2", "sasl.username": "u"}"#
     );
     let rules = config.rules().record();

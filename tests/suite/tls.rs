@@ -3,12 +3,12 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::harness::secrets::{assert_cannot_connect, certificates};
+use crate::harness::secrets::{SecretFile, assert_cannot_connect, certificates};
 use crate::harness::{cart, message};
 use crate::support::kafka::{Broker, Topic};
 use crate::support::pod::{Finished, Replica};
-use crate::support::port;
 use crate::support::postgres::{self, Sql};
+use crate::support::{port, until};
 
 const PASSWORD: &str = "s3cr:et/w@rd";
 
@@ -149,5 +149,17 @@ fn kafka_is_read_with_scram_over_tls_and_a_wrong_password_or_certificate_is_name
         .set("KAFKA__PROPERTIES__SASL_PASSWORD", PASSWORD)
         .pod();
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
+    assert!(!pod.process.output().contains("s3cr"));
+    drop(pod);
+
+    let password = SecretFile::holding("s3cr-wrong");
+    let pod = replica
+        .unset("KAFKA__PROPERTIES__SASL_PASSWORD")
+        .set("KAFKA__PROPERTIES__SASL_PASSWORD_FILE", password.path())
+        .launch();
+    until("it is refused", || pod.process.output().contains("invalid credentials"));
+    password.replace(&format!("{PASSWORD}\n"));
+    replica.topic().publish([message("c1", 2, "w1")]);
+    assert_eq!(pod.carts_in("w1"), ["c1@2"]);
     assert!(!pod.process.output().contains("s3cr"));
 }

@@ -104,6 +104,11 @@ impl Replica {
         self
     }
 
+    pub fn unset(&mut self, name: &str) -> &mut Self {
+        self.environment.remove(&format!("CART_REPLICA_{name}"));
+        self
+    }
+
     pub fn topic(&self) -> &Topic {
         self.topic.as_ref().unwrap()
     }

@@ -46,6 +46,8 @@ struct Client {
     client: TopicClient,
     /// When it was made, or last got an answer.
     answered: Instant,
+    /// When the credentials that it has were read.
+    signed_in: Instant,
 }
 
 #[derive(Default)]
@@ -84,21 +86,25 @@ impl Prober {
         state: &mut State,
         question: impl FnOnce(&TopicClient) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        let Client { client, answered } = match state.client.take() {
-            Some(client) => client,
-            None => Client {
-                client: TopicClient::new(&self.settings)?,
-                answered: Instant::now(),
-            },
-        };
+        let signed_in = self.settings.sign_in.since();
+        let earlier = state.client.take();
+        let settings = self.settings.clone();
         let asking = move || {
+            let (client, answered) = match earlier.filter(|earlier| earlier.signed_in == signed_in) {
+                Some(earlier) => (earlier.client, earlier.answered),
+                None => (TopicClient::new(&settings)?, Instant::now()),
+            };
             let outcome = question(&client);
             let answered = if outcome.is_ok() { Instant::now() } else { answered };
-            let kept = (answered.elapsed() < NEW_CLIENT_AFTER).then_some(Client { client, answered });
-            (outcome, kept)
+            let kept = (answered.elapsed() < NEW_CLIENT_AFTER).then_some(Client {
+                client,
+                answered,
+                signed_in,
+            });
+            anyhow::Ok((outcome, kept))
         };
         let outcome;
-        (outcome, state.client) = tokio::task::spawn_blocking(asking).await?;
+        (outcome, state.client) = tokio::task::spawn_blocking(asking).await??;
         outcome
     }
 

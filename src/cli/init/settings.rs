@@ -79,13 +79,13 @@ fn write_kafka(settings: &kafka::Settings, text: &mut Text) {
     text.setting("brokers", &settings.brokers);
     text.setting("topic", &settings.topic);
     text.setting("group_prefix", &settings.group_prefix);
-    if settings.token_command.is_some() {
+    if settings.credentials.token_command.is_some() {
         text.comment("Copy `token_command` here: it may hold a secret.");
     }
-    if !settings.properties.is_empty() {
+    if !settings.credentials.properties.is_empty() {
         text.section("kafka.properties");
     }
-    for (name, value) in &settings.properties {
+    for (name, value) in &settings.credentials.properties {
         if kafka::is_secret(name) {
             let variable = name.replace('.', "_").to_uppercase();
             text.comment(&format!("Give `{name}` as CART_REPLICA_KAFKA__PROPERTIES__{variable}."));

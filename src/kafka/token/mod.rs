@@ -17,6 +17,8 @@ use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 use self::source::{Source, Token};
 pub use self::source::{TokenCommand, is_token_property};
 use super::settings::Settings;
+use super::sign_in::Credentials;
+use crate::secrets::WrongSetting;
 use crate::time::Time;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -45,8 +47,8 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// `None` if the settings need none. The error has a setting's name and its fault.
-    pub fn of(settings: &Settings) -> Result<Option<Self>, (String, String)> {
+    /// `None` if the settings need none.
+    pub fn of(settings: &Credentials) -> Result<Option<Self>, WrongSetting> {
         let Some(source) = Source::of(settings)? else {
             return Ok(None);
         };
@@ -55,7 +57,7 @@ impl Tokens {
         let fault = "it must be pairs such as logicalCluster=lkc-1, with commas between them";
         Ok(Some(Self {
             source,
-            extensions: extensions.ok_or_else(|| (format!("kafka.properties.{name}"), fault.to_owned()))?,
+            extensions: extensions.ok_or_else(|| WrongSetting::new(format!("kafka.properties.{name}"), fault))?,
             latest: Mutex::default(),
         }))
     }
@@ -119,7 +121,9 @@ fn extensions(pairs: &str) -> Option<Vec<CString>> {
 
 /// Keeps the client in tokens for as long as it lives, if the settings need any.
 pub(super) fn keep_signed_in<C: ConsumerContext + 'static>(settings: &Settings, client: &Arc<BaseConsumer<C>>) {
-    let Some(tokens) = settings.tokens.clone() else { return };
+    let Some(tokens) = settings.sign_in.get().tokens.clone() else {
+        return;
+    };
     let client = Arc::downgrade(client);
     std::thread::spawn(move || {
         let mut handed_in = None;

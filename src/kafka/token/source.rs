@@ -11,7 +11,8 @@ use reqwest::{Client, Url};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kafka::settings::Settings;
+use crate::kafka::sign_in::Credentials;
+use crate::secrets::WrongSetting;
 use crate::time::Time;
 use crate::web;
 
@@ -58,17 +59,14 @@ pub(super) struct Endpoint {
     scope: Option<String>,
 }
 
-/// A setting's name, and its fault.
-type Fault = (String, String);
-
-fn wrong(property: &str, fault: impl Into<String>) -> Fault {
-    (format!("kafka.properties.{property}"), fault.into())
+fn wrong(property: &str, fault: impl ToString) -> WrongSetting {
+    WrongSetting::new(format!("kafka.properties.{property}"), fault)
 }
 
 impl Source {
-    pub fn of(settings: &Settings) -> Result<Option<Self>, Fault> {
+    pub fn of(settings: &Credentials) -> Result<Option<Self>, WrongSetting> {
         let property = |name: &str| settings.properties.get(name).map(|value| value.to_ascii_lowercase());
-        let wrong_command = |fault: &str| ("kafka.token_command".to_owned(), fault.to_owned());
+        let wrong_command = |fault: &str| WrongSetting::new("kafka.token_command", fault);
         refuse_other_ways(settings)?;
         let wants_endpoint =
             property(ENDPOINT).is_some() || property("sasl.oauthbearer.method").as_deref() == Some("oidc");
@@ -121,7 +119,7 @@ impl Source {
     }
 }
 
-fn refuse_other_ways(settings: &Settings) -> Result<(), Fault> {
+fn refuse_other_ways(settings: &Credentials) -> Result<(), WrongSetting> {
     for (name, value) in settings.properties.iter().filter(|(name, _)| is_token_property(name)) {
         let is_understood = match name
             .trim_start_matches("sasl.oauthbearer.")
@@ -145,7 +143,7 @@ fn refuse_other_ways(settings: &Settings) -> Result<(), Fault> {
 }
 
 impl Endpoint {
-    fn of(settings: &Settings) -> Result<Self, Fault> {
+    fn of(settings: &Credentials) -> Result<Self, WrongSetting> {
         let property = |name: &str| settings.properties.get(name).cloned();
         let required = |short: &str| {
             let name = format!("sasl.oauthbearer.{short}");
@@ -216,8 +214,7 @@ impl Token {
         let seconds = seconds
             .or_else(by_claim)
             .map(|seconds| seconds.max(0.0).min(LONGEST_LIFE.as_secs_f64()));
-        let is_one_word = !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic());
-        is_one_word.then(|| Self {
+        web::is_token(value).then(|| Self {
             value: value.to_owned(),
             life: seconds.map_or(USUAL_LIFE, Duration::from_secs_f64),
         })

@@ -1,4 +1,4 @@
-//! Certificates, and pods that cannot sign in.
+//! Certificates, secrets in files, and pods that cannot sign in.
 
 use std::process::Command;
 
@@ -18,6 +18,34 @@ pub fn certificates() -> TempDir {
         cat server.key server.pem > keystore.pem";
     Finished::of(Command::new("sh").args(["-c", script]).current_dir(&folder), b"").success();
     folder
+}
+
+/// A file that is replaced whole, as Kubernetes does it.
+pub struct SecretFile {
+    path: String,
+    _folder: TempDir,
+}
+
+impl SecretFile {
+    pub fn holding(text: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let file = Self {
+            path: folder.path().join("secret").display().to_string(),
+            _folder: folder,
+        };
+        file.replace(text);
+        file
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn replace(&self, text: &str) {
+        let next = format!("{}.next", self.path);
+        std::fs::write(&next, text).unwrap();
+        std::fs::rename(next, &self.path).unwrap();
+    }
 }
 
 /// The pod keeps trying, says why it fails, and shows no password.
