@@ -43,20 +43,48 @@ tests:
           - exp_labels: { severity: page, job: b }
             exp_annotations: *incomplete
 
-  - name: a replica is down when all its pods are, and other jobs are not our business
+  - name: a tier is down when all of it has vanished, whatever else is up in its job
     interval: 1m
     input_series:
-      - { series: 'up{job="a", instance="1"}', values: 1 0x10 }
-      - { series: 'up{job="a", instance="2"}', values: 1x4 0x6 }
-      - { series: 'up{job="other", instance="3"}', values: 0x10 }
-      - { series: 'cart_replica_ready{job="a", instance="1"}', values: 1 stale }
+      - { series: 'cart_replica_role{job="a", instance="1", role="pod"}', values: 1 stale }
+      - { series: 'cart_replica_role{job="a", instance="2", role="pod"}', values: 1x4 stale }
+      - { series: 'cart_replica_role{job="a", instance="3", role="follower"}', values: 1x90 }
+      - { series: 'up{job="a", instance="another program"}', values: 1x90 }
     alert_rule_test:
       - { alertname: CartReplicaDown, eval_time: 4m }
-      - alertname: CartReplicaDown
+      - &down
+        alertname: CartReplicaDown
         eval_time: 8m
         exp_alerts:
-          - exp_labels: { severity: page, job: a }
+          - exp_labels: { severity: page, job: a, role: pod }
             exp_annotations: { summary: No pod answers Prometheus. }
+      - { <<: *down, eval_time: 80m }
+
+  - name: the registry, an upstream and shedding alert when they go on, and not for one mishap
+    interval: 30s
+    input_series:
+      - { series: 'cart_replica_registry_errors_total{job="a", instance="1"}', values: 0+3x40 }
+      - { series: 'cart_replica_registry_errors_total{job="b", instance="2"}', values: 0x19 3x20 }
+      - { series: 'cart_replica_actor_errors_total{job="a", instance="1", actor="follower"}', values: 0+9x40 }
+      - { series: 'cart_replica_actor_errors_total{job="b", instance="2", actor="follower"}', values: 0x19 2x20 }
+      - { series: 'cart_replica_clients_shed_total{job="a", instance="1", how="refused"}', values: 0+1x40 }
+      - { series: 'cart_replica_clients_shed_total{job="b", instance="2", how="refused"}', values: 0x19 500x20 }
+    alert_rule_test:
+      - alertname: CartReplicaRegistryFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: a }
+            exp_annotations: { summary: "The schema registry does not answer, so records with a new schema wait." }
+      - alertname: CartReplicaFollowerCutOff
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: a, instance: "1", actor: follower }
+            exp_annotations: { summary: "1 keeps losing its upstream, or cannot reach one." }
+      - alertname: CartReplicaSheddingClients
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: ticket, job: a, instance: "1" }
+            exp_annotations: { summary: "1 keeps turning away readers, for want of memory or threads." }
 
   - name: lag that two pods report counts once, and lag that shrinks is no cause for alarm
     interval: 1m

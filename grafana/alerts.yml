@@ -1,4 +1,4 @@
-# Prometheus alert rules. One `job` is one replica. Each alert has a section of its name in docs/operations.md.
+# Prometheus alert rules. One `job` is one replica, with its followers. Each alert has a section of its name in docs/operations.md.
 groups:
   - name: cart-replica
     rules:
@@ -20,11 +20,12 @@ groups:
           summary: The replica knows that it lacks carts, and fails reads. `cart-replica holes list` says why.
 
       - alert: CartReplicaDown
-        expr: max by (job) (up) == 0 and on (job) max_over_time(cart_replica_ready[1d])
+        # Not by `up`, which vanishes with the pods, and which other programs in the same job keep at 1.
+        expr: count by (job, role) (max_over_time(cart_replica_role[1d])) unless count by (job, role) (cart_replica_role)
         for: 1m
         labels: { severity: page }
         annotations:
-          summary: No pod answers Prometheus.
+          summary: "No {{ $labels.role }} answers Prometheus."
 
       - alert: CartReplicaProducerSilent
         expr: >
@@ -50,6 +51,27 @@ groups:
         labels: { severity: ticket }
         annotations:
           summary: "The oldest task has waited {{ $value | humanizeDuration }}."
+
+      - alert: CartReplicaRegistryFailing
+        expr: sum by (job) (increase(cart_replica_registry_errors_total[1m])) > 0
+        for: 90s
+        labels: { severity: ticket }
+        annotations:
+          summary: The schema registry does not answer, so records with a new schema wait.
+
+      - alert: CartReplicaFollowerCutOff
+        expr: increase(cart_replica_actor_errors_total{actor="follower"}[1m]) > 0
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing its upstream, or cannot reach one."
+
+      - alert: CartReplicaSheddingClients
+        expr: sum by (job, instance) (increase(cart_replica_clients_shed_total[5m])) > 0
+        for: 10m
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} keeps turning away readers, for want of memory or threads."
 
       - alert: CartReplicaDeadLetters
         expr: >

@@ -112,6 +112,13 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
         ),
         gauge("2. Queue: oldest task", "s", "max(@queue_oldest_seconds)", "How long it has waited.", (5, 30)),
         gauge(
+            "2. Registry: errors",
+            "ops",
+            "sum(rate(@registry_errors_total[]))",
+            "Tasks that are put off because the schema registry does not answer.",
+            (0.01, 0.1),
+        ),
+        gauge(
             "3. Postgres: errors",
             "ops",
             'sum(rate(@actor_errors_total{actor=~"monitor|writer"}[]))',
@@ -124,6 +131,13 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             "sum(sum by (instance) (rate(@refreshes_total[])) == bool 0)",
             "Pods whose cache is not following the store.",
             (0.5, 1),
+        ),
+        gauge(
+            "5. Followers: errors",
+            "ops",
+            'sum(rate(@actor_errors_total{actor="follower"}[]))',
+            "Failures to follow an upstream.",
+            (0.1, 1),
         ),
         gauge("Active carts", "short", "max(@cache_entries)", "The carts in the window.", None),
     ],
@@ -156,6 +170,23 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
         duration("refresher"),
         errors("refresher"),
     ],
+    "5. Followers": [
+        graph("Pods and followers", "short", "Those that Prometheus reaches.", {"{{role}}": "sum by (role) (@role)"}),
+        graph("Followers by upstream", "short", "With mirrors. Each counts where it follows.", by_pod("@followers")),
+        graph(
+            "Staleness by role",
+            "s",
+            "The stalest of each. Followers should lie just above the pods.",
+            {"{{role}}": "max by (role) (@role * on (instance) group_left @staleness_seconds)"},
+        ),
+        errors("follower|timekeeper"),
+    ],
+    "Clients that are turned away": [
+        graph("Holes by cause", "short", "`holes list` says more.", {"{{cause}}": "max by (cause) (@holes)"}),
+        graph("Reads that met a hole", "reqps", "Each got 503.", {"reads": "sum(rate(@incomplete_reads_total[]))"}),
+        graph("Shed clients", "ops", "Reads refused, and watches ended.", rate_by("how", "clients_shed_total")),
+        graph("Held for slow clients", "bytes", "Shedding starts at 32 MiB or more.", by_pod("@held_bytes")),
+    ],
     "Upkeep": [
         graph("Rows collected", "ops", "By table.", rate_by("table", "rows_collected_total")),
         graph("Actor restarts", "ops", "Each is a panic, and so a bug.", rate_by("actor", "actor_restarts_total")),
@@ -186,7 +217,6 @@ ROWS: dict[str, list[stat.Panel | timeseries.Panel]] = {
             {
                 "carts": "max(@cache_bytes)",
                 "rendered answers": "max(@answer_cache_bytes)",
-                "held for slow clients": "max(@held_bytes)",
             },
         ),
         graph("Partitions", "short", "Those that each pod reads.", by_pod("@assigned_partitions")),

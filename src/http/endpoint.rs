@@ -10,7 +10,7 @@ use std::time::Instant;
 use actix_web::http::header::{CACHE_CONTROL, HeaderValue};
 use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
-use prometheus::{Histogram, HistogramVec};
+use prometheus::Histogram;
 
 use super::access::{self, WhileAllowed};
 use super::params::Params;
@@ -18,6 +18,7 @@ use super::problem::Problem;
 use super::routes::Route;
 use crate::config::{Config, Role};
 use crate::diagnosis::Readiness;
+use crate::metrics::Metrics;
 
 /// A request that has been let in.
 pub(super) struct Request {
@@ -33,7 +34,7 @@ pub(super) struct Endpoint {
     role: Option<Role>,
     /// Never the requested path, which could hold anything.
     label: String,
-    durations: HistogramVec,
+    metrics: Arc<Metrics>,
     /// The series of the status that it nearly always gives, to save looking it up.
     usual_status: StatusCode,
     usual_durations: Histogram,
@@ -41,7 +42,12 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// `None` is every unknown path.
-    pub fn new(route: Option<&Route>, config: &Arc<Config>, readiness: &Readiness, metrics: &Arc<Metrics>) -> Rc<Self> {
+    pub fn new(
+        route: Option<&Route>,
+        config: &Arc<Config>,
+        readiness: &Readiness,
+        metrics: &Arc<Metrics>,
+    ) -> Rc<Self> {
         let label = route.map_or("unknown", |route| &route.path);
         let usual_status = route.map_or(StatusCode::NOT_FOUND, Route::success);
         Rc::new(Self {
@@ -49,9 +55,9 @@ impl Endpoint {
             readiness: readiness.clone(),
             role: route.and_then(Route::role),
             label: label.to_owned(),
-            durations: durations.clone(),
+            metrics: metrics.clone(),
             usual_status,
-            usual_durations: durations.with_label_values(&[label, usual_status.as_str()]),
+            usual_durations: metrics.http_duration.with_label_values(&[label, usual_status.as_str()]),
         })
     }
 
@@ -99,6 +105,9 @@ impl Endpoint {
     }
 
     fn finish(&self, outcome: Result<HttpResponse, Problem>, arrived: Instant) -> HttpResponse {
+        if outcome.as_ref().is_err_and(|problem| problem.is_shedding) {
+            self.metrics.shed_requests.inc();
+        }
         let mut response = outcome.unwrap_or_else(|problem| problem.error_response());
         // A proxy may keep any answer that does not say otherwise, and a 404 too.
         if !response.headers().contains_key(CACHE_CONTROL) {
@@ -115,7 +124,7 @@ impl Endpoint {
             self.usual_durations.observe(seconds);
         } else {
             let labels = [self.label.as_str(), status.as_str()];
-            self.durations.with_label_values(&labels).observe(seconds);
+            self.metrics.http_duration.with_label_values(&labels).observe(seconds);
         }
         response
     }

@@ -73,6 +73,8 @@ impl Probes {
     fn set_gauges(&self) {
         let gauges = &self.metrics.scraped;
         let staleness = self.cache.staleness().unwrap_or(self.started.elapsed());
+        let role = if self.database.is_some() { "pod" } else { "follower" };
+        gauges.role.with_label_values(&[role]).set(1);
         gauges.ready.set(self.readiness.is_ready().into());
         gauges.staleness.set(staleness.as_secs_f64());
         gauges.max_staleness.set(self.gate.max_staleness.as_secs_f64());

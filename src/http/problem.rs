@@ -12,6 +12,8 @@ const RETRY_AFTER_SECONDS: &str = "1";
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{detail}")]
 pub(super) struct Problem {
+    /// The pod has turned a reader away to protect the others.
+    pub is_shedding: bool,
     kind: Option<ProblemKind>,
     status: StatusCode,
     detail: String,
@@ -22,6 +24,7 @@ pub(super) struct Problem {
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let problem = Self {
+            is_shedding: false,
             kind: None,
             status,
             detail: detail.into(),
@@ -42,6 +45,13 @@ impl Problem {
 
     pub fn unavailable(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
+    pub fn overloaded(detail: impl Into<String>) -> Self {
+        Self {
+            is_shedding: true,
+            ..Self::unavailable(detail)
+        }
     }
 
     pub fn incomplete(detail: impl Into<String>) -> Self {
@@ -88,7 +98,7 @@ impl ResponseError for Problem {
 impl From<OffloadError> for Problem {
     fn from(error: OffloadError) -> Self {
         match error {
-            OffloadError::Busy(_) => Self::unavailable(format!("the pod has too many heavy requests: {error}")),
+            OffloadError::Busy(_) => Self::overloaded(format!("the pod has too many heavy requests: {error}")),
             OffloadError::Panicked => Self::internal(error),
         }
     }

@@ -62,7 +62,7 @@ impl AsRef<[u8]> for Permitted {
 }
 
 pub(super) fn overloaded() -> Problem {
-    Problem::unavailable("clients that read slowly hold all the memory that the pod has for large answers")
+    Problem::overloaded("clients that read slowly hold all the memory that the pod has for large answers")
 }
 
 impl Sending {

@@ -9,7 +9,6 @@ use actix_web::dev::Server;
 use actix_web::http::{Method, StatusCode, header};
 use actix_web::{App, HttpServer, Resource, guard, web};
 use openssl::ssl::{SniError, SslAcceptorBuilder};
-use prometheus::HistogramVec;
 
 use super::endpoint::Endpoint;
 use super::events::Intake;
@@ -39,7 +38,6 @@ const SHUTDOWN_SECONDS: u64 = 3;
 #[derive(Clone)]
 pub struct Api {
     pub config: Arc<Config>,
-    pub durations: HistogramVec,
     pub reads: Reads,
     pub watches: Watches,
     pub follows: Follows,
@@ -91,7 +89,7 @@ impl Api {
     }
 
     fn endpoint(&self, route: Option<&Route>) -> Rc<Endpoint> {
-        Endpoint::new(route, &self.config, &self.probes.readiness, &self.durations)
+        Endpoint::new(route, &self.config, &self.probes.readiness, &self.probes.metrics)
     }
 
     fn resource(&self, route: &Route) -> Resource {

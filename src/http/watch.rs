@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use actix_web::HttpResponse;
 use bytes::Bytes;
+use prometheus::IntCounter;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::endpoint::Request;
@@ -25,6 +26,7 @@ pub struct Watches {
     pub gate: Gate,
     pub sending: Sending,
     pub cache_writer: Mailbox<OpenWatch>,
+    pub shed: IntCounter,
 }
 
 impl Watches {
@@ -86,6 +88,7 @@ impl Watches {
             tickets,
             piece: None,
             has_ended: false,
+            shed: self.shed.clone(),
         };
 
         let mut response = HttpResponse::Ok();
@@ -114,6 +117,7 @@ struct Body {
     tickets: Option<[Permit; 2]>,
     piece: Option<Piece>,
     has_ended: bool,
+    shed: IntCounter,
 }
 
 impl Body {
@@ -131,6 +135,9 @@ impl Body {
             }
             let next = self.events.next().await;
             self.has_ended = next.is_err();
+            if matches!(next, Err(End::Overloaded)) {
+                self.shed.inc();
+            }
             self.piece = Some(next.unwrap_or_else(|reason| self.events.watch.end(reason)));
         }
     }

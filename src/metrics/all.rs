@@ -40,6 +40,8 @@ pub struct Metrics {
     pub http_duration: HistogramVec,
     pub reads: Reads,
     pub incomplete_reads: IntCounter,
+    pub shed_requests: IntCounter,
+    pub shed_watchers: IntCounter,
     pub posts: Posts,
     pub scraped: Scraped,
 }
@@ -53,6 +55,8 @@ impl Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         let declare = Declare::new();
+        let help = "Reads that were refused, and watches that were ended, for want of memory or threads.";
+        let shed = declare.counters("clients_shed_total", help, "how", &[]);
         let supervisor = supervisor(&declare);
         let events = events(&declare);
 
@@ -111,6 +115,8 @@ impl Default for Metrics {
                 "From a request's arrival to its answer's head.",
                 &["route", "status"],
             ),
+            shed_requests: shed.with_label_values(&["refused"]),
+            shed_watchers: shed.with_label_values(&["ended"]),
             reads: reads(&declare),
             incomplete_reads: declare.counter("incomplete_reads_total", "Reads that got 503 because they met a hole."),
             posts: Posts {
@@ -188,6 +194,7 @@ fn reads(declare: &Declare) -> Reads {
 
 fn scraped(declare: &Declare) -> Scraped {
     Scraped {
+        role: declare.gauges("role", "1, with `pod` or `follower` as its label.", "role", &[]),
         ready: declare.gauge("ready", "1 while /readyz answers 200."),
         staleness: declare.float_gauge(
             "staleness_seconds",

@@ -89,6 +89,7 @@ pub struct Posts {
 /// These are set when they are asked for.
 #[derive(Clone)]
 pub struct Scraped {
+    pub role: IntGaugeVec,
     pub ready: IntGauge,
     pub staleness: Gauge,
     pub max_staleness: Gauge,

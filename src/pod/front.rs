@@ -122,7 +122,6 @@ impl Front {
         let sending = Sending::new(self.cache.clone(), rendering.clone());
         Api {
             config: self.config.clone(),
-            durations: self.metrics.http_duration.clone(),
             reads: Reads {
                 gate: gate.clone(),
                 cache: self.cache.clone(),
@@ -134,6 +133,7 @@ impl Front {
                 gate: gate.clone(),
                 sending: sending.clone(),
                 cache_writer: cache_writer.mailbox(),
+                shed: self.metrics.shed_watchers.clone(),
             },
             follows: Follows {
                 terms: Arc::new(self.config.terms()),
