@@ -53,6 +53,19 @@ need() {
 
 need_compilers() { need build-essential pkg-config libssl-dev zlib1g-dev; }
 
+# Debian has no Helm. Where there is micromamba, this puts conda-forge's in target/helm.
+need_helm() {
+  local folder=$root/target/helm
+  PATH=$PATH:$folder/bin
+  has helm && return
+  if ! has micromamba; then
+    echo "Install Helm 3.17 or later, and run this again" >&2
+    exit 1
+  fi
+  echo "Installing Helm into target/helm" >&2
+  micromamba create --quiet --yes --prefix "$folder" --channel conda-forge kubernetes-helm >&2
+}
+
 # Prints the folder that holds the jars of scripts/jars/NAME/pom.xml, fetching them if need be.
 jars() {
   local pom=$root/scripts/jars/$1/pom.xml folder=$root/target/jars/$1

@@ -185,17 +185,12 @@ fn logs_are_json_by_a_setting() {
 
 #[test]
 fn the_settings_that_ship_with_the_project_load() {
-    for file in [
-        "deploy/compose.toml",
-        "deploy/kubernetes/cart-replica.toml",
-        "examples/replica.toml",
-    ] {
-        let secrets = read("deploy/kubernetes/secrets.env.example").replace("READ=", "READ=token");
+    for file in ["deploy/compose.toml", "examples/replica.toml"] {
         let mut command = Command::new(BINARY);
         command
             .args(["check", "--config", file])
             .current_dir(ROOT)
-            .envs(secrets.lines().filter_map(|line| line.split_once('=')));
+            .env("CART_REPLICA_AUTH__READ", "token");
         assert_mentions(&Finished::of(&mut command, b"").success(), &["/get/by-warehouse"]);
     }
     let manual = read("docs/settings.md");
