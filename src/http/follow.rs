@@ -42,7 +42,7 @@ impl Follows {
     }
 
     pub(super) async fn clock(&self, request: Request) -> Result<HttpResponse, Problem> {
-        if request.params.opaque.is_some() {
+        if request.params.own.is_some() {
             self.gate.hurry();
         }
         Ok(HttpResponse::Ok().json(self.reading()?))
@@ -66,7 +66,7 @@ impl Follows {
             .content_type("application/octet-stream")
             .insert_header(("x-accel-buffering", "no"));
         // The greeting tells one that asks in another protocol, or by other rules, what is wrong.
-        let request = request.params.opaque.as_deref().and_then(request_from_text);
+        let request = request.params.own.as_deref().and_then(request_from_text);
         let Some(request) = request.filter(|request| self.knows_subject(request)) else {
             return Ok(response.body(greeting));
         };

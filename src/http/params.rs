@@ -10,8 +10,8 @@ use crate::query::{Parameter, Query, WrongParameter, parameters};
 
 pub(super) struct Params {
     pub demand: Demand,
-    /// The value of the route's opaque parameter.
-    pub opaque: Option<String>,
+    /// The value of the route's own parameter.
+    pub own: Option<String>,
     query: Option<Query>,
 }
 
@@ -28,7 +28,7 @@ impl Params {
         }
         let mut max_staleness = None;
         let mut incomplete = None;
-        let mut opaque = None;
+        let mut own = None;
         let mut others = Vec::new();
         let is_key = |name: &str| {
             route
@@ -43,8 +43,8 @@ impl Params {
                     parameter.set(&mut max_staleness, parameter.span()?)?;
                 }
                 "incomplete" if route.grammar.is_some() => parameter.set(&mut incomplete, check_allow(&parameter)?)?,
-                name if route.opaque_parameter() == Some(name) && !is_key(name) => {
-                    parameter.set(&mut opaque, parameter.value.to_string())?;
+                name if route.own_parameter() == Some(name) && !is_key(name) => {
+                    parameter.set(&mut own, parameter.value.to_string())?;
                 }
                 _ => others.push(parameter),
             }
@@ -68,7 +68,7 @@ impl Params {
             max_staleness,
             allows_incomplete: incomplete.is_some(),
         };
-        Ok(Self { demand, opaque, query })
+        Ok(Self { demand, own, query })
     }
 
     /// Only for the routes that read carts.

@@ -115,11 +115,12 @@ impl Route {
         }
     }
 
-    /// The name of its parameter whose value only a pod writes, if it has one.
-    pub fn opaque_parameter(&self) -> Option<&'static str> {
+    /// The name of a parameter that is no part of a query, and that its handler reads itself.
+    pub fn own_parameter(&self) -> Option<&'static str> {
         match self.kind {
             Kind::Read(Verb::Watch) => Some("resume"),
             Kind::Follow | Kind::Clock => Some("request"),
+            Kind::Status => Some("find"),
             _ => None,
         }
     }

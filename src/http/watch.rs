@@ -32,7 +32,7 @@ pub struct Watches {
 impl Watches {
     pub(super) async fn open(&self, request: Request) -> Result<HttpResponse, Problem> {
         let Request { http, mut params, .. } = request;
-        let resume = params.opaque.take();
+        let resume = params.own.take();
         let (query, demand) = params.into_query();
         self.gate.prepare(&query, demand).await?;
         let mut cursor = resume.and_then(|text| Cursor::from_text(&text, query.fingerprint));

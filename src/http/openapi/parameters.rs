@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::array;
-use crate::http::routes::Route;
+use crate::http::routes::{Kind, Route};
 use crate::query::{Grammar, Operator, Verb};
 
 pub(super) fn parameters(route: &Route) -> Vec<Value> {
@@ -20,8 +20,11 @@ pub(super) fn parameters(route: &Route) -> Vec<Value> {
             json!({"type": "string", "enum": ["allow"]}),
         ));
     }
-    if let Some(name) = route.opaque_parameter() {
-        let description = "The `cursor` of a `progress` event. If it still serves, only what differs is sent.";
+    if let Some(name) = route.own_parameter() {
+        let description = match route.kind {
+            Kind::Status => "Lists only the groups whose key has this text.",
+            _ => "The `cursor` of a `progress` event. If it still serves, only what differs is sent.",
+        };
         parameters.push(optional(name, description, json!({"type": "string"})));
     }
     if route.takes_max_staleness() {

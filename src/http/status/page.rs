@@ -10,19 +10,37 @@ use crate::http::problem::Problem;
 
 const HTML: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = include_str!("page.js");
+/// Each after those that it imports.
+const SCRIPTS: [&str; 9] = [
+    include_str!("scripts/dom.js"),
+    include_str!("scripts/fields.js"),
+    include_str!("scripts/polling.js"),
+    include_str!("scripts/state.js"),
+    include_str!("scripts/health.js"),
+    include_str!("scripts/groups.js"),
+    include_str!("scripts/carts.js"),
+    include_str!("scripts/panel.js"),
+    include_str!("scripts/main.js"),
+];
+
+/// The modules as one, so that the page is one response. No two may declare the same name.
+fn script() -> String {
+    let lines = SCRIPTS.into_iter().flat_map(str::lines);
+    Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n")
+}
 
 /// Its policy lets nothing run but its own script.
 pub(in crate::http) async fn page(_: &(), _: Request) -> Result<HttpResponse, Problem> {
     let hash = |text: &str| BASE64_STANDARD.encode(openssl::sha::sha256(text.as_bytes()));
+    let script = script();
     let policy = format!(
         "default-src 'none'; connect-src 'self'; img-src data:; style-src 'sha256-{}'; script-src 'sha256-{}'; \
          base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         hash(STYLE),
-        hash(SCRIPT)
+        hash(&script)
     );
     Ok(HttpResponse::Ok()
         .content_type("text/html; charset=utf-8")
         .insert_header((header::CONTENT_SECURITY_POLICY, policy))
-        .body(HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", SCRIPT, 1)))
+        .body(HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", &script, 1)))
 }

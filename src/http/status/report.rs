@@ -1,6 +1,5 @@
-//! `/status.json`. `page.js` declares the same types.
+//! `/status.json`. `scripts/state.js` declares the same types.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +7,12 @@ use actix_web::HttpResponse;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use crate::cache::{Cache, Index, Summary};
+use super::groups::{GroupReport, busiest};
+use super::stages::StageReport;
+use crate::cache::Cache;
 use crate::config::Config;
 use crate::diagnosis::{Behind, Diagnoser, Observation};
-use crate::event::{Field, Outcome};
+use crate::event::Field;
 use crate::holes::HoleReport;
 use crate::http::endpoint::Request;
 use crate::http::problem::Problem;
@@ -21,11 +22,13 @@ use crate::postgres::{Database, Mode};
 use crate::runtime::Offload;
 use crate::time::Clock;
 
-const BUSIEST_GROUPS: usize = 8;
 /// Ranking more groups than this is done on another thread.
 const LIGHT_GROUPS: usize = 4096;
 /// The rest of the report matters most when Postgres is away.
 const CAUSES_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// An older look at Postgres says nothing of the present.
+const OBSERVATION_HOLDS_FOR: Duration = Duration::from_secs(5);
 
 /// It reports on the whole pod, and changes nothing.
 #[derive(Clone)]
@@ -42,10 +45,12 @@ pub struct Reporter {
     pub offload: Offload,
 }
 
-/// Times are in seconds.
+/// Times are in seconds. What the pod does not know is `None`.
 #[derive(Serialize)]
 struct Report<'a> {
     about: String,
+    /// Only a follower has one.
+    upstream: Option<&'a str>,
     list_name: &'a str,
     id: &'a Field,
     id_parameter: String,
@@ -55,54 +60,43 @@ struct Report<'a> {
     behind: Option<Behind>,
     holes: Vec<HoleReport>,
     stages: Vec<StageReport>,
-    dead_letters: i64,
-    /// `None` while Postgres is away.
+    dead_letters: Option<i64>,
+    /// Since the pod started.
+    refused_posts: u64,
     causes: Option<Vec<Cause>>,
-    carts: usize,
+    carts: Option<usize>,
     newest_event_age: Option<f64>,
     indexes: Vec<IndexReport<'a>>,
-}
-
-#[derive(Serialize)]
-struct StageReport {
-    name: &'static str,
-    /// A running total, from which the page takes the rate.
-    total: u64,
-    unit: &'static str,
-    backlog: String,
 }
 
 #[derive(Serialize)]
 struct IndexReport<'a> {
     name: &'a str,
     parameters: Vec<String>,
-    groups: usize,
+    groups: Option<usize>,
     busiest: Vec<GroupReport>,
 }
 
-#[derive(Serialize)]
-struct GroupReport {
-    /// Its values, joined by NUL.
-    key: String,
-    count: usize,
-}
-
 impl Reporter {
-    pub(in crate::http) async fn report(&self, _: Request) -> Result<HttpResponse, Problem> {
+    pub(in crate::http) async fn report(&self, request: Request) -> Result<HttpResponse, Problem> {
         let config = &self.config;
-        let observation = self.diagnoser.observations.latest();
+        let latest = self.diagnoser.observations.latest();
+        let observation = latest.filter(|seen| seen.taken.elapsed() <= OBSERVATION_HOLDS_FOR);
         let causes = tokio::time::timeout(CAUSES_TIMEOUT, self.causes(observation.as_deref())).await;
-        let indexes = self.indexes().await?;
-        let summary = self.cache.summary();
         let staleness = self.cache.staleness();
+        let is_loaded = staleness.is_some();
+        let indexes = self.indexes(request.params.own.unwrap_or_default(), is_loaded).await?;
+        let summary = self.cache.summary();
+        let refused_posts = self.metrics.http_duration.with_label_values(&["/events", "422"]);
         let source = match (&config.upstream, config.topic()) {
-            (Some(upstream), _) => format!("follows {}", upstream.link.url()),
+            (Some(_), _) => "a follower".to_owned(),
             (None, Some(topic)) => format!("topic {topic}"),
             (None, None) => "events by POST".to_owned(),
         };
         let now = self.clock.now();
         let report = Report {
             about: format!("{} · {source}", env!("CARGO_PKG_VERSION")),
+            upstream: config.upstream.as_ref().map(|upstream| upstream.link.url()),
             list_name: &config.http.list_name,
             id: &config.rules().id,
             id_parameter: config.rules().id.parameter(),
@@ -111,18 +105,22 @@ impl Reporter {
             max_staleness: config.cache.max_staleness.as_secs_f64(),
             behind: self.diagnoser.behind(staleness),
             holes: self.cache.holes().report(now, self.cache.cutoff(now, None)),
-            stages: self.stages(observation.as_deref(), &summary),
-            dead_letters: observation.map_or(0, |seen| seen.dead_letters),
+            stages: self.stages(observation.as_deref()),
+            dead_letters: observation.map(|seen| seen.dead_letters),
+            refused_posts: refused_posts.get_sample_count(),
             causes: causes.ok().flatten(),
-            carts: summary.carts,
-            newest_event_age: summary.newest_event.map(|time| now.since(time).as_secs_f64()),
+            carts: is_loaded.then_some(summary.carts),
+            newest_event_age: summary
+                .newest_event
+                .filter(|_| is_loaded)
+                .map(|time| now.since(time).as_secs_f64()),
             indexes,
         };
         Ok(HttpResponse::Ok().json(report))
     }
 
     async fn causes(&self, observation: Option<&Observation>) -> Option<Vec<Cause>> {
-        if self.database.is_none() || observation?.dead_letters == 0 {
+        if observation?.dead_letters == 0 {
             return Some(Vec::new());
         }
         let _asking = self.asking.lock().await;
@@ -132,86 +130,24 @@ impl Reporter {
         Some(causes)
     }
 
-    async fn indexes(&self) -> Result<Vec<IndexReport<'_>>, Problem> {
+    async fn indexes(&self, sought: String, is_loaded: bool) -> Result<Vec<IndexReport<'_>>, Problem> {
         let mut reports = Vec::new();
         for (number, (name, fields)) in self.config.rules().indexes.iter().enumerate() {
             let index = self.cache.index(number);
             let groups = index.group_count();
+            let sought = sought.clone();
+            let rank = move || busiest(&index, &sought);
             reports.push(IndexReport {
                 name,
                 parameters: fields.parameters(),
-                groups,
-                busiest: self
-                    .offload
-                    .run_if(groups > LIGHT_GROUPS, move || busiest(&index))
-                    .await?,
+                groups: is_loaded.then_some(groups),
+                busiest: if is_loaded {
+                    self.offload.run_if(groups > LIGHT_GROUPS, rank).await?
+                } else {
+                    Vec::new()
+                },
             });
         }
         Ok(reports)
     }
-
-    fn stages(&self, observation: Option<&Observation>, cache: &Summary) -> Vec<StageReport> {
-        let metrics = &self.metrics;
-        let read = metrics.reader.records_queued.get();
-        let queued = read + metrics.posts.records_queued.get();
-        let decoded = metrics.worker.records_decoded.get();
-        let merged = Outcome::ALL.into_iter().filter(|&outcome| outcome != Outcome::Refused);
-        let written = merged.map(|outcome| metrics.writer.events.with(outcome).get()).sum();
-        let changes = metrics.refresher.changes.get();
-        let reads = metrics.reads.hits.get() + metrics.reads.misses.get();
-
-        let unread = match self.config.topic() {
-            Some(_) => format!("{} unread", observation.map_or(0, |seen| seen.ledger.unread())),
-            None => "not in use".to_owned(),
-        };
-        let backlog = observation.map(|seen| seen.backlog).unwrap_or_default();
-        let oldest = backlog.oldest.as_secs_f64();
-        let waiting = self
-            .database
-            .as_ref()
-            .map_or(0, |database| database.pool_status().waiting);
-        let megabytes = cache.bytes as f64 / 1e6;
-        let stage = |name, total, unit, backlog| StageReport {
-            name,
-            total,
-            unit,
-            backlog,
-        };
-        let mut stages = match &self.config.upstream {
-            Some(_) => vec![stage(
-                "Upstream",
-                changes,
-                "changes/s",
-                format!("{} loads", metrics.refresher.full_refreshes.get()),
-            )],
-            None => vec![
-                stage("Kafka", read, "read/s", unread),
-                stage("Queue", queued, "in/s", format!("{} tasks", backlog.tasks)),
-                stage("Workers", decoded, "decoded/s", format!("oldest {oldest:.1} s")),
-                stage("Postgres", written, "written/s", format!("{waiting} waiting")),
-            ],
-        };
-        stages.extend([
-            stage("Cache", changes, "changes/s", format!("{megabytes:.1} MB")),
-            stage("HTTP", reads, "reads/s", format!("{} watching", metrics.watchers.get())),
-        ]);
-        stages
-    }
-}
-
-fn busiest(index: &Index) -> Vec<GroupReport> {
-    let mut ranked: Vec<_> = index
-        .groups()
-        .map(|group| (Reverse(group.count()), group.key()))
-        .collect();
-    if ranked.len() > BUSIEST_GROUPS {
-        ranked.select_nth_unstable(BUSIEST_GROUPS);
-        ranked.truncate(BUSIEST_GROUPS);
-    }
-    ranked.sort_unstable();
-    let report = |(Reverse(count), key)| GroupReport {
-        key: String::from_utf8_lossy(key).into_owned(),
-        count,
-    };
-    ranked.into_iter().map(report).collect()
 }

@@ -9,6 +9,10 @@ use crate::support::pod::{Client, Reply};
 use crate::support::process::Process;
 use crate::support::{ROOT, eventually, port};
 
+pub const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+pub const ESCAPE: &str = "\u{e00c}";
+
 pub struct Browser {
     driver: Client,
     session: String,
@@ -71,15 +75,69 @@ impl Browser {
         )
     }
 
-    /// Types into a field, and presses Enter.
-    pub fn submit(&self, selector: &str, text: &str) {
+    pub fn reload(&self) {
+        self.command("refresh", &json!({}));
+    }
+
+    /// Later commands go to it.
+    pub fn open_window(&self, url: &str) {
+        let window = self.command("window/new", &json!({"type": "window"}));
+        self.command("window", &json!({"handle": window["handle"]}));
+        self.open(url);
+    }
+
+    /// The path of the commands for it.
+    fn element(&self, selector: &str) -> String {
         let found = self.command("element", &json!({"using": "css selector", "value": selector}));
-        let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.command(&format!("element/{element}/clear"), &json!({}));
+        format!(
+            "element/{}",
+            found.as_object().unwrap().values().next().unwrap().as_str().unwrap()
+        )
+    }
+
+    /// Types into a field, in place of what it has.
+    pub fn fill(&self, selector: &str, text: &str) {
+        let element = self.element(selector);
+        self.command(&format!("{element}/clear"), &json!({}));
+        self.command(&format!("{element}/value"), &json!({"text": text}));
+    }
+
+    pub fn submit(&self, selector: &str, text: &str) {
+        self.fill(selector, &format!("{text}{ENTER}"));
+    }
+
+    pub fn click(&self, selector: &str) {
+        self.command(&format!("{}/click", self.element(selector)), &json!({}));
+    }
+
+    pub fn tap(&self, selector: &str) {
+        let middle = self.evaluate(&format!(
+            "(e => (e.scrollIntoView({{block: 'end'}}), e = e.getBoundingClientRect(), {{x: e.x + e.width / 2, y: e.y + e.height / 2}}))
+             (document.querySelector(`{selector}`))"
+        ));
+        for (kind, points) in [("touchStart", json!([middle])), ("touchEnd", json!([]))] {
+            self.devtools(
+                "Input.dispatchTouchEvent",
+                &json!({"type": kind, "touchPoints": points}),
+            );
+        }
+    }
+
+    /// For whatever has the focus.
+    pub fn press(&self, key: &str) {
+        let strokes = ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key}));
         self.command(
-            &format!("element/{element}/value"),
-            &json!({"text": format!("{text}\u{e007}")}),
+            "actions",
+            &json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]}),
         );
+    }
+
+    /// The text of each element that the selector finds.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let texts = self.evaluate(&format!(
+            "[...document.querySelectorAll(`{selector}`)].map(e => e.textContent)"
+        ));
+        serde_json::from_value(texts).unwrap()
     }
 
     /// Waits until the element is visible and has all of the words.
@@ -87,7 +145,7 @@ impl Browser {
     pub fn shows(&self, selector: &str, words: &[&str]) {
         eventually(|| {
             let text = self.evaluate(&format!(
-                "(e => e.checkVisibility() ? e.innerText : '')(document.querySelector('{selector}'))"
+                "(e => e?.checkVisibility() ? e.innerText : '')(document.querySelector(`{selector}`))"
             ));
             if words.iter().all(|word| text.as_str().unwrap().contains(word)) {
                 Ok(())

@@ -1,5 +1,8 @@
 //! The status page, in a real browser.
 
+mod carts;
+mod outages;
+
 use serde_json::json;
 
 use crate::harness::browser::Browser;
@@ -10,6 +13,28 @@ use crate::support::process::Signal;
 use crate::support::until_eq;
 
 const MARKUP: &str = "</script><img src=x onerror=alert(1)><b>bold";
+
+/// As WCAG has it.
+fn contrast_of_verdict(browser: &Browser) -> f64 {
+    let luminance = |property: &str| {
+        let colour = browser.evaluate(&format!("getComputedStyle(verdict).{property}"));
+        let channels = colour
+            .as_str()
+            .unwrap()
+            .strip_prefix("rgb(")
+            .unwrap()
+            .trim_end_matches(')')
+            .split(", ");
+        let linear = channels.map(|channel| ((channel.parse::<f64>().unwrap() / 255.0 + 0.055) / 1.055).powf(2.4));
+        linear
+            .zip([0.2126, 0.7152, 0.0722])
+            .map(|(light, weight)| light * weight)
+            .sum::<f64>()
+            + 0.05
+    };
+    let ratio = luminance("color") / luminance("backgroundColor");
+    ratio.max(1.0 / ratio)
+}
 
 #[test]
 fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_behind() {
@@ -29,12 +54,19 @@ fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_be
     browser.shows("#login", &["read token"]);
     browser.submit("#token", "wrong");
     browser.shows("#login", &["not a read token"]);
+    browser.submit("#token", "wrong-again");
+    browser.shows("#login", &["not a read token", "try 2"]);
+    browser.submit("#token", "ыуыфьу");
+    browser.shows("#login", &["keyboard"]);
     browser.submit("#token", "sesame");
 
     browser.shows("#verdict", &["Fresh"]);
     browser.shows("#busiest", &[MARKUP, "w1"]);
     browser.shows("#carts", &[MARKUP, "12.50"]);
     browser.shows("#causes", &["`version` must be a whole number"]);
+    browser.click("#carts button");
+    browser.shows("#panel-body", &[MARKUP, "12.50"]);
+    browser.click("#close");
     assert_eq!(
         browser.evaluate("[document.images.length, document.body.innerText.includes('PAYLOAD')]"),
         json!([0, false])
@@ -49,15 +81,14 @@ fn the_page_asks_for_a_token_shows_markup_as_text_and_names_the_stage_that_is_be
     replica
         .topic()
         .publish([message("c2", 5, "w1"), Message::new("c1", deleted("c1", 2))]);
-    until_eq(
-        || browser.evaluate("[...document.querySelectorAll('#carts b')].map(e => e.textContent)"),
-        json!(["c2"]),
-    );
+    until_eq(|| browser.texts("#carts b"), ["c2"]);
 
     browser.emulate(375, 1500, "dark");
     assert_eq!(browser.evaluate("document.documentElement.scrollWidth"), 375);
     browser.screenshot("phone-dark");
+    assert!(contrast_of_verdict(&browser) >= 4.5);
     browser.emulate(1200, 1000, "light");
+    assert!(contrast_of_verdict(&browser) >= 4.5);
     for (actor, stage) in [("writer", "Workers"), ("prober", "Kafka"), ("refresher", "Cache")] {
         let hang = pod.sabotage(actor, "hang");
         until_eq(
@@ -96,14 +127,16 @@ fn the_page_shows_a_hole_with_its_cause_and_what_to_do() {
 }
 
 #[test]
-fn the_page_shows_a_group_whose_snapshot_takes_several_lines() {
+fn the_page_counts_the_causes_that_it_leaves_out_and_the_posts_that_were_refused() {
     let replica = Replica::without_kafka("");
     let (pod, browser) = (replica.pod(), Browser::start());
-    pod.post(Vec::from_iter((0..900).map(|id| cart(&id.to_string(), 1, "w1"))).join("\n"));
+    let letters = "INSERT INTO dead_letters (arrived_at, cause) SELECT now(), ('cause ' || n)::bytea FROM generate_series(1, 13) n";
+    replica.sql().run(letters);
+    assert_eq!([(); 2].map(|()| pod.try_post("{}").status), [422; 2]);
     browser.open(&pod.url("/"));
-    until_eq(
-        || browser.evaluate("document.getElementById('watch-note').textContent.split(';')[0]"),
-        "900 active",
+    browser.shows(
+        "#causes-card",
+        &["cause 1", "and 3 more", "422, which leave no letter: 2"],
     );
 }
 
