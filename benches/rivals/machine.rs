@@ -48,20 +48,22 @@ fn on_any_of<T>(cores: &CpuSet, work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Moves a process and its children to the client's core for good, to run there only while the client waits.
-/// Otherwise each of their bursts would hold up the client, and leave the server with nothing to do.
+/// Moves a process and its children to the client's core for good.
+pub fn put_beside_client(pid: u32) {
+    let threads = family(pid).flat_map(|(member, _)| std::fs::read_dir(format!("/proc/{member}/task")));
+    for thread in threads.flatten().flatten() {
+        let thread = thread.file_name().to_str().unwrap().parse().unwrap();
+        _ = sched_setaffinity(Pid::from_raw(thread), &only(Core::Client));
+    }
+}
+
+/// The same, to run there only while the client waits. Otherwise each of their bursts holds up the client, and
+/// leaves the server with nothing to do.
 pub fn put_behind_client(pid: u32) {
+    put_beside_client(pid);
     let group_of = |member: &str| std::fs::read_to_string(format!("/proc/{member}/autogroup")).ok();
     for (member, _) in family(pid) {
         let member = &member.to_string();
-        for thread in std::fs::read_dir(format!("/proc/{member}/task"))
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let thread = thread.file_name().to_str().unwrap().parse().unwrap();
-            _ = sched_setaffinity(Pid::from_raw(thread), &only(Core::Client));
-        }
         Command::new("chrt")
             .args(["--idle", "--all-tasks", "--pid", "0", member])
             .output()

@@ -1,5 +1,5 @@
 //! Reads over all warehouses while events arrive. Each server has one core, as it would have its machine.
-//! The client has the other, and leaves Kafka and Postgres the rest of it.
+//! The client has the other, which as a rule it shares with Kafka and Postgres.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::client::{Throughput, decompress_and_parse, saturate, throughput};
 use crate::connection::{Address, Ask, Connection};
 use crate::contender::{Contender, Servers};
 use crate::figures::{Figures, percentile};
-use crate::machine::{Core, on, put_behind_client, rates};
+use crate::machine::{Core, on, put_behind_client, put_beside_client, rates};
 use crate::measures::{
     COUNT_P99, COUNTS, GET_P99, GETS, GZIP_GETS, MEMORY, Measure, PARSED_GETS, POD, QUIET_GETS, RELEASE, STREAMS,
 };
@@ -26,13 +26,32 @@ pub fn changes_during(reads: Measure, contender: &str) -> String {
     format!("Changes applied during {}", reads.of(contender))
 }
 
+/// Where Kafka and Postgres run. A contender must take the loads in this order, since there is no way back.
+#[derive(Clone, Copy)]
+enum Helpers {
+    /// The client is the limit, so the server's core has room.
+    Anywhere,
+    /// The client leaves too little of its core for them to wait for it.
+    BesideClient,
+    BehindClient,
+}
+
+impl Helpers {
+    fn place(self, pid: u32) {
+        match self {
+            Self::Anywhere => {}
+            Self::BesideClient => put_beside_client(pid),
+            Self::BehindClient => put_behind_client(pid),
+        }
+    }
+}
+
 /// One way of reading, and the measures that it gives.
 #[derive(Clone, Copy)]
 struct Load {
     ask: Ask,
     receive: fn(&mut Connection),
-    /// The client is the limit, and would starve Kafka and Postgres. They then use whichever core is free.
-    fills_client: bool,
+    helpers: Helpers,
     has_writes: bool,
     rate: Measure,
     p99: Option<Measure>,
@@ -41,7 +60,7 @@ struct Load {
 const GET: Load = Load {
     ask: Ask::Get,
     receive: Connection::discard_answer,
-    fills_client: false,
+    helpers: Helpers::BehindClient,
     has_writes: true,
     rate: GETS,
     p99: Some(GET_P99),
@@ -54,6 +73,7 @@ const QUIET_GET: Load = Load {
 };
 const COUNT: Load = Load {
     ask: Ask::Count,
+    helpers: Helpers::BesideClient,
     rate: COUNTS,
     p99: Some(COUNT_P99),
     ..GET
@@ -66,7 +86,7 @@ const GZIP: Load = Load {
 };
 const PARSED: Load = Load {
     receive: decompress_and_parse,
-    fills_client: true,
+    helpers: Helpers::Anywhere,
     rate: PARSED_GETS,
     ..GZIP
 };
@@ -99,10 +119,8 @@ impl Load {
         let address = contender.addresses()[0];
         let mut pod = None;
         if let Servers::Pods { pods, database, .. } = &contender.servers {
-            if !self.fills_client {
-                // Each time, since the pod may have opened a connection.
-                put_behind_client(database.postmaster());
-            }
+            // Each time, since the pod may have opened a connection.
+            self.helpers.place(database.postmaster());
             pod = Some(&pods[0].client);
         }
         self.apply(&mut contender.shop, address, pod, duration)
@@ -170,7 +188,11 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     let mut redis = on(Core::Server, || Contender::redis(shop(), Ask::GetInGzip));
     compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[PARSED], figures);
 
-    put_behind_client(stage.broker.pid());
+    COUNT.helpers.place(stage.broker.pid());
+    let mut redis = on(Core::Server, || Contender::redis(redis.into_shop(), Ask::Count));
+    compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[COUNT], figures);
+
+    GET.helpers.place(stage.broker.pid());
     let shop = redis.into_shop();
     let mut release = one_pod(stage, RELEASE);
     compare(plan, &mut [&mut pod, &mut release], &[GZIP], figures);
@@ -188,8 +210,6 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     for contender in [&pod, &redis] {
         figures.add_for(contender.name, MEMORY, contender.megabytes());
     }
-    let mut redis = on(Core::Server, || Contender::redis(redis.into_shop(), Ask::Count));
-    compare(plan, &mut [&mut pod, &mut streams, &mut redis], &[COUNT], figures);
 }
 
 /// At the least heap that keeps four fifths of its reads. A stricter bar would fall among the heaps

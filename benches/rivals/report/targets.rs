@@ -30,6 +30,7 @@ fn targets(figures: &Figures) -> Vec<Target> {
         ("The same reads in gzip, against the release", against(GZIP_GETS, RELEASE), 2.0, 5.0),
         ("Changes applied each second during those reads, of 2,000", median(&changes_during(GETS, POD)), 1900.0, 1980.0),
         ("The same in gzip", median(&changes_during(GZIP_GETS, POD)), 1900.0, 1980.0),
+        ("The same during counts", median(&changes_during(COUNTS, POD)), 1900.0, 1980.0),
         ("A read over all warehouses at ten times the carts", between(READ_TIME, TENFOLD, POD), 2.0, 1.2),
         ("An event at ten times the carts", between(EVENT_IN_ALL, TENFOLD, POD), 1.5, 1.1),
         ("A cart's memory at ten times the carts", between(CART_BYTES, TENFOLD, POD), 1.5, 1.1),
