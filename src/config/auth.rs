@@ -1,12 +1,14 @@
 //! `[auth]`, checked: who may read, and who may write.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::sections::{self, Role};
-use crate::secrets::{Renewed, WrongSetting};
+use crate::secrets::{Files, Renewed, WrongSetting};
 use crate::web;
+
+const WHAT_A_TOKEN_IS: &str = "a token must be visible ASCII with no space, and not empty";
 
 /// One role's.
 pub type Tokens = Arc<Renewed<Vec<String>>>;
@@ -43,6 +45,9 @@ impl Auth {
 
 fn tokens(setting: &'static str, listed: Vec<String>, file: Option<PathBuf>) -> Result<Tokens, WrongSetting> {
     Renewed::new(setting, move |files| {
+        if let Some(path) = file.as_deref().filter(|_| files.is_renewal()) {
+            return Ok(usable_tokens(setting, path, files));
+        }
         let first_listed = listed.first().map(String::as_str);
         let tokens = match files.secret(setting, first_listed, file.as_deref())? {
             Some(text) if file.is_some() => tokens_in(&text),
@@ -50,12 +55,25 @@ fn tokens(setting: &'static str, listed: Vec<String>, file: Option<PathBuf>) -> 
         };
         match tokens.iter().all(|token| web::is_token(token)) {
             true => Ok(tokens),
-            false => Err(WrongSetting::new(
-                setting,
-                "a token must be visible ASCII with no space, and not empty",
-            )),
+            false => Err(WrongSetting::new(setting, WHAT_A_TOKEN_IS)),
         }
     })
+}
+
+/// Whatever is wrong with a changed file, a token that is no longer in it must stop working.
+fn usable_tokens(setting: &str, path: &Path, files: &mut Files) -> Vec<String> {
+    let text = files.read(path).unwrap_or_else(|error| {
+        tracing::error!("`{setting}_file` cannot be read, so none of its tokens works: {error}");
+        String::new()
+    });
+    let (usable, others): (Vec<String>, _) = tokens_in(&text).into_iter().partition(|token| web::is_token(token));
+    if !others.is_empty() {
+        tracing::error!(
+            lines = others.len(),
+            "`{setting}_file` has lines that are passed over: {WHAT_A_TOKEN_IS}"
+        );
+    }
+    usable
 }
 
 /// They stand on lines of their own, or have commas between them. A line that starts with `#` has none.

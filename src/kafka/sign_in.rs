@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::properties::{check_client, check_property};
 use super::token::{TokenCommand, Tokens};
@@ -45,10 +44,9 @@ impl Credentials {
 impl SignIn {
     /// A later one takes the place of the first only if it passes [`Self::check`]. That is left to the first one's users.
     pub fn renewed(written: Credentials) -> Result<Arc<Renewed<Self>>, WrongSetting> {
-        let is_renewal = AtomicBool::new(false);
         Renewed::new("[kafka]", move |files| {
             let sign_in = Self::new(&written, files)?;
-            if is_renewal.swap(true, Ordering::Relaxed) {
+            if files.is_renewal() {
                 sign_in.check()?;
             }
             Ok(sign_in)

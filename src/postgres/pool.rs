@@ -47,11 +47,22 @@ impl Pool {
     }
 
     pub async fn checkout(&self) -> Result<Object> {
-        match tokio::time::timeout(CHECKOUT_TIMEOUT, self.connections.get()).await {
+        match tokio::time::timeout(CHECKOUT_TIMEOUT, self.current_connection()).await {
             Ok(Ok(connection)) => Ok(connection),
             Ok(Err(PoolError::Backend(error))) => Err(error.into()),
             Ok(Err(error)) => Err(Error::unavailable(error)),
             Err(_) => Err(Error::Unavailable(format!("no connection within {CHECKOUT_TIMEOUT:?}"))),
+        }
+    }
+
+    /// Closes those that it meets on the way which were made with earlier credentials.
+    async fn current_connection(&self) -> std::result::Result<Object, PoolError> {
+        loop {
+            let connection = self.connections.get().await?;
+            if Object::metrics(&connection).created >= self.connector.servers.since() {
+                return Ok(connection);
+            }
+            drop(Object::take(connection));
         }
     }
 

@@ -62,7 +62,7 @@ impl<T: Send + Sync> Renew for Renewed<T> {
         if !files.have_changed() {
             return Ok(false);
         }
-        *files = Files::default();
+        files.begin_renewal();
         let value = (self.make)(&mut files)?;
         *self.current.write() = (Arc::new(value), Instant::now());
         Ok(true)
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_follows_its_file_and_outlasts_the_file_s_absence() {
+    fn a_secret_follows_its_file_and_outlasts_its_absence_or_emptiness() {
         let path = std::env::temp_dir().join(format!("cart-replica-secret-{}", std::process::id()));
         std::fs::write(&path, "\u{feff} one \r\n").unwrap();
         let file = path.clone();
@@ -85,6 +85,9 @@ mod tests {
         std::fs::remove_file(&path).unwrap();
         assert_eq!(secret.renew().unwrap_err().setting, "a.b_file");
         assert_eq!((secret.renew().unwrap(), value()), (false, " one ".to_owned()));
+
+        std::fs::write(&path, "\n").unwrap();
+        assert!(secret.renew().unwrap_err().fault.contains("empty"));
 
         std::fs::write(&path, "two").unwrap();
         assert_eq!((secret.renew().unwrap(), value()), (true, "two".to_owned()));

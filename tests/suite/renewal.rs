@@ -6,7 +6,7 @@ use cart_replica::config::Config;
 use tempfile::TempDir;
 
 use crate::harness::secrets::{SecretFile, certificates};
-use crate::harness::{assert_mentions, cart};
+use crate::harness::{assert_mentions, cart, seconds};
 use crate::support::pod::{Pod, Replica, Reply};
 use crate::support::postgres::{self, Sql};
 use crate::support::process::Signal;
@@ -19,9 +19,8 @@ fn status_with(pod: &Pod, token: &str) -> u16 {
 }
 
 fn hang_up_until_it_logs(pod: &Pod, words: &str) {
-    let before = pod.process.output().matches(words).count();
     pod.process.signal(Signal::SIGHUP);
-    until(words, || pod.process.output().matches(words).count() > before);
+    until(words, || pod.process.output().contains(words));
 }
 
 #[test]
@@ -34,6 +33,7 @@ fn tokens_follow_their_file_and_a_withdrawn_one_loses_its_streams() {
     let watch = |token| {
         pod.request("GET", "/watch/by-warehouse")
             .bearer_auth(token)
+            .timeout(seconds(50))
             .send()
             .unwrap()
     };
@@ -45,13 +45,13 @@ fn tokens_follow_their_file_and_a_withdrawn_one_loses_its_streams() {
     // More than it has been sent so far.
     kept.read_exact(&mut [0; 1500]).unwrap();
 
-    tokens.replace("s3cr with a space");
-    hang_up_until_it_logs(&pod, "the earlier ones stay");
-    assert_eq!(statuses(), [401, 200, 200, 401]);
+    tokens.replace("s3cr-kept # a remark\ns3cr-new");
+    hang_up_until_it_logs(&pod, "passed over");
+    until_eq(statuses, [401, 401, 200, 401]);
 
-    tokens.replace("");
-    hang_up_until_it_logs(&pod, "took changed files");
-    assert_eq!(statuses(), [401; 4]);
+    std::fs::remove_file(tokens.path()).unwrap();
+    hang_up_until_it_logs(&pod, "none of its tokens works");
+    until_eq(statuses, [401; 4]);
     assert!(!pod.process.output().contains("s3cr"));
 }
 
@@ -166,7 +166,7 @@ fn a_file_that_cannot_be_used_is_named_and_never_quoted() {
             "required",
         ),
         (
-            "kafka.properties = { 'sasl.password' = 's3cr', 'sasl.password_file' = 'SECRET' }",
+            "kafka = { brokers = 'localhost:1', properties = { 'sasl.password' = 's3cr', 'sasl.password_file' = 'SECRET' } }",
             "sasl.password",
             "not both",
         ),
