@@ -42,12 +42,7 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     /// `None` is every unknown path.
-    pub fn new(
-        route: Option<&Route>,
-        config: &Arc<Config>,
-        readiness: &Readiness,
-        metrics: &Arc<Metrics>,
-    ) -> Rc<Self> {
+    pub fn new(route: Option<&Route>, config: &Arc<Config>, readiness: &Readiness, metrics: &Arc<Metrics>) -> Rc<Self> {
         let label = route.map_or("unknown", |route| &route.path);
         let usual_status = route.map_or(StatusCode::NOT_FOUND, Route::success);
         Rc::new(Self {
