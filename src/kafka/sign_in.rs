@@ -23,6 +23,10 @@ pub struct SignIn {
 
 /// The property whose value is in the file that this one names. A variable's name can give only the second ending.
 pub(super) fn property_in_file(name: &str) -> Option<&str> {
+    // The only ones of librdkafka's own that end so.
+    if name.starts_with("sasl.oauthbearer.assertion.") {
+        return None;
+    }
     name.strip_suffix("_file").or_else(|| name.strip_suffix(".file"))
 }
 
