@@ -30,8 +30,12 @@ pub(super) fn property_in_file(name: &str) -> Option<&str> {
     name.strip_suffix("_file").or_else(|| name.strip_suffix(".file"))
 }
 
+pub(super) fn wrong_property(name: &str, fault: impl ToString) -> WrongSetting {
+    WrongSetting::new(format!("kafka.properties.{name}"), fault)
+}
+
 fn check(name: &str, value: &str) -> Result<(), WrongSetting> {
-    check_property(name, value).map_err(|fault| WrongSetting::new(format!("kafka.properties.{name}"), fault))
+    check_property(name, value).map_err(|fault| wrong_property(name, fault))
 }
 
 impl Credentials {

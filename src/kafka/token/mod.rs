@@ -17,7 +17,7 @@ use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 use self::source::{Source, Token};
 pub use self::source::{TokenCommand, is_token_property};
 use super::settings::Settings;
-use super::sign_in::Credentials;
+use super::sign_in::{Credentials, wrong_property};
 use crate::secrets::WrongSetting;
 use crate::time::Time;
 
@@ -57,7 +57,7 @@ impl Tokens {
         let fault = "it must be pairs such as logicalCluster=lkc-1, with commas between them";
         Ok(Some(Self {
             source,
-            extensions: extensions.ok_or_else(|| WrongSetting::new(format!("kafka.properties.{name}"), fault))?,
+            extensions: extensions.ok_or_else(|| wrong_property(name, fault))?,
             latest: Mutex::default(),
         }))
     }

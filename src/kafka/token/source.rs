@@ -11,7 +11,7 @@ use reqwest::{Client, Url};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::kafka::sign_in::Credentials;
+use crate::kafka::sign_in::{Credentials, wrong_property};
 use crate::secrets::WrongSetting;
 use crate::time::Time;
 use crate::web;
@@ -59,10 +59,6 @@ pub(super) struct Endpoint {
     scope: Option<String>,
 }
 
-fn wrong(property: &str, fault: impl ToString) -> WrongSetting {
-    WrongSetting::new(format!("kafka.properties.{property}"), fault)
-}
-
 impl Source {
     pub fn of(settings: &Credentials) -> Result<Option<Self>, WrongSetting> {
         let property = |name: &str| settings.properties.get(name).map(|value| value.to_ascii_lowercase());
@@ -88,12 +84,14 @@ impl Source {
         let uses_sasl = property("security.protocol").is_some_and(|protocol| protocol.starts_with("sasl_"));
         let makes_its_own = property("enable.sasl.oauthbearer.unsecure.jwt").as_deref() == Some("true");
         match source {
-            Some(_) if !uses_sasl => Err(wrong(
+            Some(_) if !uses_sasl => Err(wrong_property(
                 "security.protocol",
                 "it must be SASL_SSL, or SASL_PLAINTEXT, to use tokens",
             )),
-            Some(_) if is_bearer == Some(false) => Err(wrong("sasl.mechanism", "it must be OAUTHBEARER to use tokens")),
-            None if is_bearer == Some(true) && uses_sasl && !makes_its_own => Err(wrong(
+            Some(_) if is_bearer == Some(false) => {
+                Err(wrong_property("sasl.mechanism", "it must be OAUTHBEARER to use tokens"))
+            }
+            None if is_bearer == Some(true) && uses_sasl && !makes_its_own => Err(wrong_property(
                 "sasl.mechanism",
                 format!("OAUTHBEARER needs `{ENDPOINT}`, or `kafka.token_command`"),
             )),
@@ -133,7 +131,7 @@ fn refuse_other_ways(settings: &Credentials) -> Result<(), WrongSetting> {
             _ => false,
         };
         if !is_understood {
-            return Err(wrong(
+            return Err(wrong_property(
                 name,
                 "only client credentials are built in; for any other way, use `kafka.token_command`",
             ));
@@ -148,15 +146,15 @@ impl Endpoint {
         let required = |short: &str| {
             let name = format!("sasl.oauthbearer.{short}");
             let value = property(&name).or_else(|| property(&format!("sasl.oauthbearer.client.credentials.{short}")));
-            value.ok_or_else(|| wrong(&name, "it is required to fetch tokens"))
+            value.ok_or_else(|| wrong_property(&name, "it is required to fetch tokens"))
         };
         let ca = property(CA);
         Ok(Self {
-            url: web::url(&required("token.endpoint.url")?).map_err(|fault| wrong(ENDPOINT, fault))?,
+            url: web::url(&required("token.endpoint.url")?).map_err(|fault| wrong_property(ENDPOINT, fault))?,
             client_id: required("client.id")?,
             secret: required("client.secret")?,
             scope: property("sasl.oauthbearer.scope"),
-            client: web::client(ca.as_deref().map(Path::new), TIMEOUT).map_err(|fault| wrong(CA, fault))?,
+            client: web::client(ca.as_deref().map(Path::new), TIMEOUT).map_err(|fault| wrong_property(CA, fault))?,
         })
     }
 
