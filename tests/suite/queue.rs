@@ -4,7 +4,7 @@ use cart_replica::event::{Batch, Mark, Record, Source};
 use cart_replica::postgres::queue::{self, Advance, Holder, NewTask};
 use cart_replica::postgres::{Database, Mode, Tx};
 
-use crate::harness::{assert_mentions, cart, database, hole, message, reject_where};
+use crate::harness::{assert_mentions, cart, hole, message, opened_database, reject_where};
 use crate::support::kafka::Message;
 use crate::support::pod::Replica;
 use crate::support::{block_on, eventually, until, until_eq};
@@ -146,8 +146,7 @@ fn the_rest_of_a_task_passes_a_row_that_somebody_holds() {
 /// A schema with three partitions at offset 10, and no pod.
 fn with_positions() -> (Replica, Database) {
     let replica = Replica::without_kafka("");
-    let database = database(&replica);
-    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    let database = opened_database(&replica);
     replica
         .sql()
         .run("INSERT INTO positions VALUES (1, 0, 10), (1, 1, 10), (1, 2, 10)");

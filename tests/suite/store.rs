@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use cart_replica::postgres::upkeep::{self, Collection};
 use cart_replica::postgres::{Database, Mode, Tx, feed};
 
-use crate::harness::{assert_mentions, cart, database, deleted, hole, posted, seconds, with, write};
+use crate::harness::{assert_mentions, cart, database, deleted, hole, opened_database, posted, seconds, with, write};
 use crate::support::pod::Replica;
 use crate::support::process::Signal;
 use crate::support::{block_on, until_eq};
@@ -136,8 +136,7 @@ fn the_collector_walks_a_large_store_in_steps() {
 #[test]
 fn a_position_from_an_earlier_leader_satisfies_no_probe_of_a_later_one() {
     let replica = Replica::without_kafka("");
-    let database = database(&replica);
-    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    opened_database(&replica);
     let sql = replica.sql();
     sql.run("INSERT INTO topics VALUES ('carts', 'id', 1); INSERT INTO probes VALUES (1, now(), '{100}', '{5}')");
     sql.run("INSERT INTO positions VALUES (1, 0, 150)");
@@ -150,8 +149,7 @@ fn a_position_from_an_earlier_leader_satisfies_no_probe_of_a_later_one() {
 #[test]
 fn the_as_of_time_is_worked_out_again_after_a_later_probe_or_once_the_clock_has_stepped_back() {
     let replica = Replica::without_kafka("");
-    let database = database(&replica);
-    block_on(async { database.begin(Mode::Lazy).await?.commit().await }).unwrap();
+    opened_database(&replica);
     let sql = replica.sql();
     sql.run("INSERT INTO topics VALUES ('carts', 'id', 1); INSERT INTO positions VALUES (1, 0, 100)");
     sql.run("INSERT INTO probes VALUES (1, now() - interval '1 min', '{100}', '{-1}')");

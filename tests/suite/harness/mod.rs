@@ -37,6 +37,13 @@ pub fn database(replica: &Replica) -> Database {
     block_on(async { replica.config().database(Access::Pod, Handle::current()).unwrap() })
 }
 
+/// The same, once its schema has been made.
+pub fn opened_database(replica: &Replica) -> Database {
+    let database = database(replica);
+    block_on(database.decoder()).unwrap();
+    database
+}
+
 /// Writes an event to the store under the default rules, with no pod.
 pub async fn write(tx: &Tx, event: Event) -> postgres::Result<()> {
     store::write(tx, &Rules::default(), news(vec![event])).await.map(drop)
