@@ -39,7 +39,6 @@ const ITS_OWN: Staleness = Staleness {
     reload_every: Duration::from_secs(120),
     cached_for: Duration::from_secs(10),
 };
-/// A reload keeps a core busy for a good part of this.
 const LOWEST: Staleness = Staleness {
     reload_every: Duration::from_secs(1),
     cached_for: Duration::from_secs(1),

@@ -52,8 +52,8 @@ impl<'a> Part<'a> {
         &self.text[..self.length]
     }
 
-    /// Copies a whole block where it can, and cuts off what is too much. For a few bytes, that is several
-    /// times as fast as a copy of the exact length.
+    /// Copies a whole block where it can, and cuts off what is too much. For a few bytes, that saves
+    /// the call that a copy of the exact length takes.
     #[inline(always)]
     pub fn append_to<const BLOCK: usize>(self, out: &mut Vec<u8>) {
         let start = out.len();
