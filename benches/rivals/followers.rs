@@ -108,12 +108,7 @@ fn mirror(stage: &Stage, shop: &mut Shop, pod: &Pod, figures: &mut Figures) {
     });
     for (warehouse, name) in names.iter().enumerate() {
         let carts = mirror.carts("warehouse", &[("warehouse_id", name)]).unwrap().value;
-        assert!(
-            carts
-                .iter()
-                .map(|cart| &*cart.json)
-                .eq(shop.workload.kept_in(warehouse))
-        );
+        assert!(carts.iter().map(|cart| cart.json).eq(shop.workload.kept_in(warehouse)));
         assert_eq!(count(name), carts.len());
     }
 }

@@ -4,6 +4,7 @@
 //! from the [`Cache`], and work on that with no lock held. [`Answers`] renders views and keeps the results.
 
 mod answer;
+mod cart_list;
 mod carts;
 mod checksum;
 mod compress;
@@ -37,6 +38,7 @@ mod resume_tests;
 mod tests;
 
 pub use answer::{Answer, Answers, Form, LARGE_BYTES, Pieces, Question, Renderer};
+pub use cart_list::{CartList, CartRef};
 pub use checksum::CARTS_IN_A_SLICE;
 pub use compress::{Encoding, StreamEncoder};
 pub use freshness::Freshness;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use super::cart_list::CartList;
 use super::packed::PackedCart;
 use super::reader::Cache;
 use super::scope::Scope;
 use super::selector::Selector;
 use super::sorted::Bounds;
 use super::totals::Totals;
-use crate::event::Cart;
 use crate::query::{Query, Span, Spans};
 
 pub struct Selection {
@@ -42,30 +42,23 @@ impl Selection {
     }
 
     /// Each once, in the order of their ids.
-    pub fn carts(&self) -> Vec<Cart> {
+    pub fn carts(&self) -> CartList {
         let Self { selector, scope } = self;
         let mut buffer = Vec::new();
         let mut spans = Spans::ANY;
         let mut is_selected = |cart: &PackedCart| selector.selects(cart, &mut spans, &mut buffer);
-        // One group's are in order already, and are not worth a clone each.
-        if let Scope::One(Some(group)) = scope {
-            return self.unpack(
-                group
-                    .carts(Bounds::default())
-                    .filter(|cart| is_selected(cart))
-                    .collect(),
-            );
-        }
-        self.unpack(scope.carts_where(&selector.query.subject, is_selected).iter().collect())
-    }
-
-    fn unpack(&self, carts: Vec<&PackedCart>) -> Vec<Cart> {
-        // Reading all their lengths first also fetches them from memory together.
-        let longest = carts.iter().map(|cart| cart.json_len()).max().unwrap_or(0);
-        let mut buffer = Vec::with_capacity(2 * longest);
-        carts
-            .into_iter()
-            .map(|cart| self.selector.unpack(cart, &mut buffer))
-            .collect()
+        let merged;
+        let carts: Vec<&PackedCart> = match scope {
+            // One group's are in order already, and are not worth a clone each.
+            Scope::One(Some(group)) => group
+                .carts(Bounds::default())
+                .filter(|cart| is_selected(cart))
+                .collect(),
+            _ => {
+                merged = scope.carts_where(&selector.query.subject, is_selected);
+                merged.iter().collect()
+            }
+        };
+        CartList::new(&carts, |cart, out| selector.write_json(cart, &mut buffer, out))
     }
 }

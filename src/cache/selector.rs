@@ -93,9 +93,17 @@ impl Selector {
         Some(fields.keep.project(cart.text(buffer)))
     }
 
+    /// Writes those, or else all. `buffer` is for the whole JSON.
+    pub fn write_json(&self, cart: &PackedCart, buffer: &mut Vec<u8>, out: &mut Vec<u8>) {
+        match self.project(cart, buffer) {
+            Some(fields) => out.extend_from_slice(fields.as_bytes()),
+            None => cart.write_json(out),
+        }
+    }
+
     /// With only its listed fields, if the query has any.
-    pub fn unpack(&self, cart: &PackedCart, buffer: &mut Vec<u8>) -> Cart {
-        let mut cart = cart.unpack_through(buffer);
+    pub fn unpack(&self, cart: &PackedCart) -> Cart {
+        let mut cart = cart.unpack();
         if let Some(fields) = &self.query.fields {
             cart.json = fields.keep.project(&cart.json).into();
         }

@@ -39,6 +39,7 @@ use tokio::sync::watch;
 
 use self::keeper::State;
 use self::replica::Replica;
+pub use crate::cache::{CartList, CartRef};
 pub use crate::event::Cart;
 use crate::query::Verb;
 pub use crate::time::Time;
@@ -89,7 +90,7 @@ impl Mirror {
     }
 
     /// The carts of one group, several or all, each once, in the order of their ids.
-    pub fn carts(&self, index: &str, parameters: &[(&str, &str)]) -> Result<Answer<Vec<Cart>>, Error> {
+    pub fn carts(&self, index: &str, parameters: &[(&str, &str)]) -> Result<Answer<CartList>, Error> {
         self.with(|replica| replica.carts(replica.question(Verb::Watch, index, parameters)?))
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::answers::{Answer, Count, Counts};
 use super::builder::Builder;
 use super::error::Error;
-use crate::cache::{Cache, Freshness, Selection, Totals, Watch, Writer};
+use crate::cache::{Cache, CartList, Freshness, Selection, Totals, Watch, Writer};
 use crate::event::{Cart, Field, IndexFields, Rules};
 use crate::holes::{Hole, Holes};
 use crate::query::{Grammar, Keys, Parameter, Query, Subject, Verb};
@@ -212,7 +212,7 @@ impl Replica {
         })
     }
 
-    pub fn carts(&self, question: Question) -> Result<Answer<Vec<Cart>>, Error> {
+    pub fn carts(&self, question: Question) -> Result<Answer<CartList>, Error> {
         self.answer(question, |selection| selection.carts())
     }
 

@@ -53,7 +53,22 @@ fn a_mirror_of_some_warehouses_answers_for_those_and_refuses_to_guess_at_others(
         .carts("warehouse", &[("warehouse_id", "w1"), ("total.gt", "3")])
         .unwrap()
         .value;
-    assert!(matches!(&dear[..], [only] if *only.json == sent[1]));
+    assert_eq!(Vec::from_iter(dear.iter().map(|cart| cart.json)), [&sent[1]]);
+    let both = [
+        ("warehouse_id.in", "w1"),
+        ("warehouse_id.in", "a&b"),
+        ("fields", "total"),
+    ];
+    let totals = mirror.carts("warehouse", &both).unwrap().value;
+    let totals = totals.iter().map(|cart| format!("{} {}", cart.id, cart.json));
+    assert_eq!(
+        Vec::from_iter(totals),
+        [
+            r#"c1 {"cart_id":"c1","total":2.10}"#,
+            r#"c2 {"cart_id":"c2","total":3.10}"#,
+            r#"c3 {"cart_id":"c3","total":4.10}"#
+        ]
+    );
     assert_eq!(
         ["c1", "c4"].map(|id| mirror.cart(id).unwrap().value.is_some()),
         [true, false]

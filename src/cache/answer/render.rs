@@ -221,10 +221,7 @@ impl Renderer {
 
     fn add_cart(&self, cart: &PackedCart, buffer: &mut Vec<u8>, chunk: &mut ChunkBuilder) {
         if self.selector.selects(cart, &mut chunk.spans, buffer) {
-            chunk.add_item(|out| match self.selector.project(cart, buffer) {
-                Some(fields) => out.extend_from_slice(fields.as_bytes()),
-                None => cart.write_json(out),
-            });
+            chunk.add_item(|out| self.selector.write_json(cart, buffer, out));
         }
     }
 }

@@ -167,11 +167,7 @@ impl PackedCart {
 
     /// The cart that was packed.
     pub fn unpack(&self) -> Cart {
-        self.unpack_through(&mut Vec::with_capacity(self.json_len()))
-    }
-
-    /// The same, with a buffer that serves for one cart after another.
-    pub fn unpack_through(&self, buffer: &mut Vec<u8>) -> Cart {
+        let buffer = &mut Vec::with_capacity(self.json_len());
         Cart {
             updated_at: self.updated_at(),
             json: self.text(buffer).into(),

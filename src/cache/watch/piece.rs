@@ -136,7 +136,7 @@ impl Piece {
     pub fn into_told(self) -> impl Iterator<Item = Told> {
         self.parts.into_iter().filter_map(move |part| match part {
             Part::Listed(_, cart) => Some(cart.into_told()),
-            Part::Upsert(cart) => Some(Told::Upsert(self.selector.unpack(&cart, &mut Vec::new()))),
+            Part::Upsert(cart) => Some(Told::Upsert(self.selector.unpack(&cart))),
             Part::Remove(id, reason) => Some(Told::Remove(String::from_utf8_lossy(&id).into_owned(), reason)),
             Part::Synced => Some(Told::Synced),
             Part::SnapshotStart { .. } | Part::SnapshotEnd | Part::Resumed | Part::Progress(_) | Part::End(_) => None,
