@@ -5,16 +5,25 @@
 //! new [`FORMAT`], and a case in [`Blob::from_earlier`] that reads the old one.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::cmp::Ordering;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
+use zstd::zstd_safe::CParameter;
 
 /// The format that this release writes.
 pub const FORMAT: u8 = 2;
 
 /// Far more than any blob holds. Damage must not make a pod ask for more memory than there is.
 const MAX_BODY_BYTES: u64 = 1 << 30;
+
+// Making either takes about as long as its work on a small blob.
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(new_compressor().expect("its parameters are valid"));
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 /// Why a blob cannot be opened.
 #[derive(Debug, thiserror::Error)]
@@ -77,20 +86,34 @@ fn serialize(value: &impl Serialize) -> postcard::Result<Vec<u8>> {
 
 /// Every frame states its length, so it is decoded in one pass, straight into its buffer.
 pub(crate) fn decompress(frame: &[u8]) -> Result<Vec<u8>, BlobError> {
-    match zstd::zstd_safe::get_frame_content_size(frame) {
-        Ok(Some(length @ ..=MAX_BODY_BYTES)) => {
-            zstd::bulk::decompress(frame, length as usize).map_err(BlobError::damaged)
-        }
-        _ => Err(BlobError::damaged("its frame states no possible length")),
-    }
+    let Ok(Some(length @ ..=MAX_BODY_BYTES)) = zstd::zstd_safe::get_frame_content_size(frame) else {
+        return Err(BlobError::damaged("its frame states no possible length"));
+    };
+    let body = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, length as usize));
+    body.map_err(BlobError::damaged)
+}
+
+pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
+    let frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(bytes));
+    frame.expect("compressing in memory cannot fail")
 }
 
 /// Higher levels gain about a fiftieth. Ids and numbers are full of short matches that cost more than they save.
-pub(crate) fn compress(bytes: &[u8]) -> Vec<u8> {
-    let attempt = || {
-        let mut compressor = zstd::bulk::Compressor::new(1)?;
-        compressor.set_parameter(zstd::zstd_safe::CParameter::MinMatch(6))?;
-        compressor.compress(bytes)
-    };
-    attempt().expect("compressing in memory cannot fail")
+fn new_compressor() -> std::io::Result<Compressor<'static>> {
+    let mut compressor = Compressor::new(1)?;
+    compressor.set_parameter(CParameter::MinMatch(6))?;
+    Ok(compressor)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_frame_does_not_spoil_the_next_on_its_thread() {
+        let text = Vec::from_iter((0..5000_u32).flat_map(|number| (number % 97).to_le_bytes()));
+        let frame = compress(&text);
+        assert!(decompress(&frame[..frame.len() - 1]).is_err());
+        assert!(decompress(&compress(&text)).unwrap() == text);
+    }
 }
