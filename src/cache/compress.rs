@@ -15,6 +15,8 @@ const GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 /// RFC 1951: a block with fixed codes that is empty, and is the last.
 const LAST_DEFLATE_BLOCK: &[u8] = &[3, 0];
 const END_OF_SYNC_FLUSH: &[u8] = &[0, 0, 0xff, 0xff];
+/// A shorter text, such as the start or the end of a list, would hardly shrink, and a reset of the compressor is slow.
+const MIN_COMPRESSED_BYTES: usize = 128;
 const ZSTD_LEVEL: i32 = 1;
 
 const CANNOT_FAIL: &str = "compressing in memory cannot fail";
@@ -36,23 +38,36 @@ pub(super) struct Deflated {
 }
 
 impl Deflated {
-    /// A reset forgets earlier text, and a sync flush ends the blocks on a whole byte without ending the stream.
     pub fn new(text: &[u8]) -> Self {
-        // More room than any text needs: a flush that runs out of room may stop short without saying so.
-        let mut blocks = Vec::with_capacity(2 * text.len() + 1024);
-        COMPRESSOR.with_borrow_mut(|compressor| {
-            compressor.reset();
-            let outcome = compressor.compress_vec(text, &mut blocks, FlushCompress::Sync);
-            outcome.expect(CANNOT_FAIL);
-            assert!(compressor.total_in() == text.len() as u64 && blocks.ends_with(END_OF_SYNC_FLUSH));
-        });
+        let blocks = match text.len() < MIN_COMPRESSED_BYTES {
+            true => stored_block(text),
+            false => compressed_blocks(text),
+        };
         let mut crc = Crc::new();
         crc.update(text);
-        Self {
-            blocks: Bytes::copy_from_slice(&blocks),
-            crc,
-        }
+        Self { blocks, crc }
     }
+}
+
+/// RFC 1951: a byte that says "stored, and not the last", the length, its complement, and the text as it is.
+fn stored_block(text: &[u8]) -> Bytes {
+    let length = text.len() as u16;
+    [&[0][..], &length.to_le_bytes(), &(!length).to_le_bytes(), text]
+        .concat()
+        .into()
+}
+
+/// A reset forgets earlier text, and a sync flush ends the blocks on a whole byte without ending the stream.
+fn compressed_blocks(text: &[u8]) -> Bytes {
+    // More room than any text needs: a flush that runs out of room may stop short without saying so.
+    let mut blocks = Vec::with_capacity(2 * text.len() + 1024);
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.reset();
+        let outcome = compressor.compress_vec(text, &mut blocks, FlushCompress::Sync);
+        outcome.expect(CANNOT_FAIL);
+        assert!(compressor.total_in() == text.len() as u64 && blocks.ends_with(END_OF_SYNC_FLUSH));
+    });
+    Bytes::copy_from_slice(&blocks)
 }
 
 /// Joins deflated texts into one gzip member.
@@ -128,7 +143,7 @@ mod tests {
     fn texts_of_any_size_that_hardly_compress_join_into_one_gzip_stream() {
         let rng = &mut fastrand::Rng::with_seed(1);
         let noise: Vec<u8> = (0..250_000).map(|_| rng.alphanumeric() as u8).collect();
-        for length in (1..noise.len()).step_by(1500) {
+        for length in (0..=MIN_COMPRESSED_BYTES).chain((1..noise.len()).step_by(1500)) {
             let mut encoder = StreamEncoder::new(Some(Encoding::Gzip));
             let first = encoder.encode(noise[..length].to_vec(), false);
             let gzip = [first, encoder.encode(b"end".to_vec(), true)].concat();
