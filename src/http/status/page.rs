@@ -1,5 +1,7 @@
 //! The page itself. It holds no data, so it needs no token.
 
+use std::sync::LazyLock;
+
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use base64::Engine;
@@ -29,8 +31,13 @@ fn script() -> String {
     Vec::from_iter(lines.filter(|line| !line.starts_with("import "))).join("\n")
 }
 
-/// Its policy lets nothing run but its own script.
-pub(in crate::http) async fn page(_: &(), _: Request) -> Result<HttpResponse, Problem> {
+struct Page {
+    html: String,
+    /// It lets nothing run but the page's own script.
+    policy: String,
+}
+
+static PAGE: LazyLock<Page> = LazyLock::new(|| {
     let hash = |text: &str| BASE64_STANDARD.encode(openssl::sha::sha256(text.as_bytes()));
     let script = script();
     let policy = format!(
@@ -39,8 +46,13 @@ pub(in crate::http) async fn page(_: &(), _: Request) -> Result<HttpResponse, Pr
         hash(STYLE),
         hash(&script)
     );
+    let html = HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", &script, 1);
+    Page { html, policy }
+});
+
+pub(in crate::http) async fn page(_: &(), _: Request) -> Result<HttpResponse, Problem> {
     Ok(HttpResponse::Ok()
         .content_type("text/html; charset=utf-8")
-        .insert_header((header::CONTENT_SECURITY_POLICY, policy))
-        .body(HTML.replacen("/*style*/", STYLE, 1).replacen("/*script*/", &script, 1)))
+        .insert_header((header::CONTENT_SECURITY_POLICY, PAGE.policy.as_str()))
+        .body(PAGE.html.as_str()))
 }
