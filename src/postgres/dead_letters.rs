@@ -14,6 +14,8 @@ use crate::time::Time;
 /// Past either limit the earlier letters stay, and one more stands for all that are dropped.
 const MAX_LETTERS: i64 = 10_000;
 const MAX_BYTES: i64 = 256 << 20;
+/// In a cause, the values from the record come after this.
+const END_OF_GIST: &str = " (";
 const OVERFLOW: &str = "the dead letters were full, so refused events were dropped from here on";
 
 /// A record to set aside.
@@ -27,9 +29,9 @@ pub struct Letter {
 }
 
 impl Letter {
-    /// Its cause, without the values that this quotes from the record. `commonest_causes` cuts it in the same place.
+    /// Its cause, without the values that this quotes from the record.
     pub fn gist(&self) -> &str {
-        self.cause.split(" (").next().unwrap_or_default()
+        self.cause.split(END_OF_GIST).next().unwrap_or_default()
     }
 
     /// A posted event's offset means nothing to its sender.
@@ -162,9 +164,9 @@ pub struct Cause {
 
 pub async fn commonest_causes(tx: &Tx) -> Result<Vec<Cause>> {
     let sql = "
-        SELECT substring(cause FOR position(' (' IN cause || ' ('::bytea) - 1) AS gist, count(*)
+        SELECT substring(cause FOR position($1 IN cause || $1) - 1) AS gist, count(*)
         FROM dead_letters GROUP BY gist ORDER BY count(*) DESC, gist LIMIT 10";
-    let rows = tx.query(sql, &[]).await?;
+    let rows = tx.query(sql, &[&END_OF_GIST.as_bytes()]).await?;
     let causes = rows.iter().map(|row| Cause {
         cause: String::from_utf8_lossy(row.get("gist")).into_owned(),
         count: row.get("count"),
