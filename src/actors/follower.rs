@@ -1,6 +1,7 @@
 //! Brings an upstream's cache to the cache writer. In a follower, it stands where a pod has all the rest.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
@@ -10,6 +11,9 @@ use crate::cache::Cache;
 use crate::metrics;
 use crate::runtime::{Job, Pause};
 use crate::upstream::{self, Link, Session, Step, Terms};
+
+/// For a follower with no terms. As a rule, one that has them takes its place before then.
+const UNTIL_ASKING_AGAIN: Pause = Pause::up_to(Duration::from_secs(1));
 
 pub struct Follower {
     pub link: Arc<Link>,
@@ -31,10 +35,7 @@ pub struct State {
 }
 
 impl Follower {
-    async fn open(&self, resumes: bool) -> Result<Session, upstream::Error> {
-        let Some(terms) = &self.terms else {
-            return Err(upstream::Error::OtherTerms(self.link.terms().await?.into()));
-        };
+    async fn open(&self, terms: &Terms, resumes: bool) -> Result<Session, upstream::Error> {
         let session = Session::open(&self.link, terms, None, &self.cache, resumes).await?;
         tracing::info!(upstream = self.link.url(), resumes = !session.is_loading(), "following");
         Ok(session)
@@ -65,10 +66,14 @@ impl Job for Follower {
     type State = State;
 
     async fn turn(&mut self, state: &mut State) -> anyhow::Result<Pause> {
+        let Some(terms) = &self.terms else {
+            self.other_terms.send_replace(Some(self.link.terms().await?));
+            return Ok(UNTIL_ASKING_AGAIN);
+        };
         // After any failure there is no session, and the next turn opens another.
         let mut session = match state.session.take() {
             Some(session) => session,
-            None => self.open(state.is_intact).await.inspect_err(|error| {
+            None => self.open(terms, state.is_intact).await.inspect_err(|error| {
                 if let upstream::Error::OtherTerms(terms) = error {
                     self.other_terms.send_replace(Some((**terms).clone()));
                 }
