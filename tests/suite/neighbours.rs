@@ -100,11 +100,14 @@ fn once_slow_clients_hold_the_budget_large_answers_are_refused_and_others_go_on(
     for path in LARGE {
         slow.push(eventually(|| pod.request("GET", path).send()?.error_for_status()));
     }
+    let refusals = || pod.metric(r#"clients_shed_total{how="refused"}"#);
+    let refused_before = refusals();
     for path in LARGE {
         let refusal = pod.get(path).having(503).unwrap();
         assert_eq!(refusal.header("retry-after"), "1");
         assert_mentions(&refusal.text(), &["read slowly"]);
     }
+    assert_eq!(refusals() - refused_before, 2.0);
     for light in [
         "/count/by-warehouse?warehouse_id=large",
         "/count/by-warehouse",
@@ -123,6 +126,29 @@ fn once_slow_clients_hold_the_budget_large_answers_are_refused_and_others_go_on(
     drop(slow);
     until("it is all free again", || pod.metric("held_bytes") == 0.0);
     pod.get(LARGE[0]).having(200).unwrap();
+}
+
+#[test]
+fn when_watchers_fall_behind_at_different_times_the_slowest_is_ended() {
+    const CARTS: usize = 400;
+    const WATCHERS: i64 = 6;
+    let replica = Replica::without_kafka("");
+    let pod = replica.pod();
+    let note = format!(r#""note":"{}""#, "x".repeat(50_000));
+    let open = |_| Stream::open(&pod, "/watch/by-warehouse?warehouse_id=w1");
+    let mut watchers = Vec::from_iter((0..WATCHERS).map(open));
+    for version in 1..=WATCHERS {
+        pod.post(Vec::from_iter((0..CARTS).map(|id| with(cart(&id.to_string(), version, "w1"), &note))).join("\n"));
+        // Each time, one more stops reading.
+        for prompt in &mut watchers[version as usize..] {
+            assert!(prompt.filter(|(name, _)| name == "upsert").nth(CARTS - 1).is_some());
+        }
+    }
+    until("the pod has let go of one", || pod.metric("watchers") < WATCHERS as f64);
+
+    let (_, end) = watchers[0].find(|(name, _)| name == "end").unwrap();
+    assert_eq!(end["reason"], "overloaded");
+    assert_eq!(pod.metric(r#"clients_shed_total{how="ended"}"#), 1.0);
 }
 
 #[test]
