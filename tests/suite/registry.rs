@@ -6,12 +6,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::harness::secrets::{assert_cannot_connect, certificates};
+use crate::harness::secrets::{SecretFile, assert_cannot_connect, certificates};
 use crate::harness::serializers::{Written, serialize};
 use crate::harness::stub::{Answer, Request, Stub};
 use crate::harness::{assert_mentions, cart, seconds};
 use crate::support::kafka::Message;
 use crate::support::pod::{Pod, Replica};
+use crate::support::process::Signal;
 use crate::support::registry::{shared_registry, web};
 use crate::support::{eventually, unique_name, until, until_eq};
 
@@ -256,4 +257,22 @@ fn a_registry_is_reached_over_tls_with_a_password_that_is_never_shown() {
     assert_eq!(pod.carts_in("w1"), ["c1@1"]);
     let settings = other.run(&["init"]).success();
     assert!(settings.contains(r#"username = "shop""#) && !(settings + &pod.process.output()).contains("s3cr"));
+}
+
+#[test]
+fn records_wait_for_the_registry_until_its_password_s_file_is_mended() {
+    let gate = Gate::new(None);
+    let password = SecretFile::holding("s3cr-old\n");
+    let mut replica = gate.replica("registry.username = 'shop'");
+    let pod = replica.set("REGISTRY__PASSWORD_FILE", password.path()).pod();
+
+    gate.turn(Mood::NeedsPassword);
+    let [written] = serialize(shared_registry(), [job("c1")]);
+    replica.topic().publish([written.under("c1")]);
+    until("it is refused", || {
+        pod.process.output().contains("refuses the credentials")
+    });
+    password.replace("s3cr@t\n");
+    pod.process.signal(Signal::SIGHUP);
+    assert_eq!(pod.carts_in("w1"), ["c1@1"]);
 }
