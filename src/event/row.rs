@@ -91,7 +91,7 @@ impl<'a> Row<'a> {
                 "`{field}` is missing, and the event looks like a Debezium envelope: set `events.format` to \"debezium\""
             ),
             None => refuse!(
-                "`{field}` is missing: name another field in the settings, or supply it with `events.transform`"
+                "`{field}` is missing: name another field in the settings, or have `events.transform` add it to Kafka's records"
             ),
         }
     }

@@ -134,7 +134,7 @@ impl Hole {
                  to `holes.optional`"
             ),
             Cause::NothingServed(_) => {
-                "Compare `events.filter` and `events.transform` with the topic, with `cart-replica check --sample`. \
+                "Compare `events.filter` and `events.transform` with the topic, with `cart-replica check --sample 1000`. \
                  If all those carts are closed, run `cart-replica holes accept`"
                     .to_owned()
             }

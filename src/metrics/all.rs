@@ -90,7 +90,7 @@ impl Default for Metrics {
                 tasks_done: tasks.with_label_values(&["done"]),
                 tasks_buried: tasks.with_label_values(&["buried"]),
                 events: events.clone(),
-                events_ignored: declare.counter("events_ignored_total", "Debezium messages that are about no row."),
+                events_ignored: declare.counter("events_ignored_total", "Records that gave no event."),
                 errors: supervisor.errors.with_label_values(&["writer"]),
                 duration: duration("writer"),
             },
