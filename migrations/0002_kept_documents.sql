@@ -83,6 +83,11 @@ UPDATE probes SET leader_epochs = array_fill(-1, ARRAY[cardinality(ends)]);
 -- Evidence of holes reaches the pods in the feed, with the changes that it is about or by itself.
 ALTER TABLE feed ALTER changes DROP NOT NULL, ADD evidence bytea;
 
+-- Under steady traffic these rows have a few kilobytes. They cost less whole than in a TOAST table, and a lease
+-- costs less if it finds room on its task's page.
+ALTER TABLE feed SET (toast_tuple_target = 8160);
+ALTER TABLE tasks SET (toast_tuple_target = 4000, fillfactor = 50);
+
 -- The evidence of the feed rows that are gone.
 CREATE TABLE evidence (
     id       bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
