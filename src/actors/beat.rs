@@ -1,4 +1,4 @@
-//! The *beat*: moments 30 ms apart by Postgres's clock, and so the same on every pod.
+//! The *beat*: moments 31 ms apart by Postgres's clock, and so the same on every pod.
 //!
 //! Under steady traffic all pods' readers queue on the beat, so that one claim, one write and one refresh
 //! serve them all. A record on a quiet pod, and a backlog, go at once.
@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::time::Time;
 
 /// An event waits half of this on average. Postgres's load is nearly in proportion to the number of beats.
-const BEAT: Duration = Duration::from_millis(30);
+const BEAT: Duration = Duration::from_millis(31);
 
 /// How long after each beat a stage acts.
 #[derive(Clone, Copy)]
@@ -80,13 +80,13 @@ mod tests {
     #[test]
     fn a_phase_comes_once_in_each_beat() {
         let due_in = |millis| Phase::CLAIM.due_in(Time::from_millis(millis)).as_millis();
-        assert_eq!([900, 902, 903, 929].map(due_in), [3, 1, 30, 4]);
+        assert_eq!([930, 932, 933, 960].map(due_in), [3, 1, 31, 4]);
     }
 
     /// How many looks 1,000 beats take, and how long after landing their writes are seen on average.
     fn follow(writes_take: Duration, tasks_wait: Duration) -> (u32, Duration) {
         const BEATS: u32 = 1000;
-        let start = Time::from_millis(900);
+        let start = Time::from_millis(930);
         let mut looks = Looks::default();
         let mut now = start;
         let (mut count, mut seen, mut lateness) = (0, 0, Duration::ZERO);
