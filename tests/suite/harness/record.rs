@@ -21,6 +21,8 @@ pub(super) struct Step {
     /// `None` is a removal.
     pub warehouse: Option<&'static str>,
     pub acknowledged: Option<Time>,
+    /// Until the original is worked, nothing tells such a copy from a state that brings the cart back.
+    is_copied_after_null: bool,
 }
 
 pub(super) struct History {
@@ -47,6 +49,7 @@ impl History {
             json,
             warehouse,
             acknowledged: None,
+            is_copied_after_null: false,
         });
         version
     }
@@ -74,6 +77,7 @@ impl History {
     pub fn next_to_send(&mut self, rng: &mut Rng) -> usize {
         let old = rng.usize(..self.steps.len());
         if rng.u8(..5) == 0 && self.steps[old].json.is_some() {
+            self.steps[old].is_copied_after_null = self.steps[old..].iter().any(|step| step.json.is_none());
             old
         } else {
             self.extend(rng)
@@ -108,6 +112,7 @@ impl Record {
                 json: None,
                 warehouse: None,
                 acknowledged: Some(Time::MIN),
+                is_copied_after_null: false,
             };
             carts.push(History {
                 id: format!("c{number}"),
@@ -157,7 +162,8 @@ impl Record {
                         .get(step)
                         .filter(|step| step.warehouse == Some(warehouse))
                         .and_then(|step| step.json.as_ref());
-                    step >= least && sent.is_some_and(|sent| serde_json::from_str::<Value>(sent).unwrap() == *cart)
+                    let is_as_sent = sent.is_some_and(|sent| serde_json::from_str::<Value>(sent).unwrap() == *cart);
+                    is_as_sent && (step >= least || (step > promised && steps[step].is_copied_after_null))
                 }),
                 None => (least..steps.len()).find(|&step| steps[step].warehouse != Some(warehouse)),
             };
@@ -166,7 +172,7 @@ impl Record {
                     "broken promise: as of {as_of}, {id} had reached step {promised} and the pod had shown step {seen}, but {warehouse} has {cart:?}"
                 )
             };
-            floors.insert(number, step.unwrap_or_else(broken));
+            floors.insert(number, step.unwrap_or_else(broken).max(least));
         }
         assert!(shown.is_empty(), "broken promise: nobody sent {shown:?}");
         self.answers.fetch_add(1, SeqCst);
