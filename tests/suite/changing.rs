@@ -67,6 +67,7 @@ fn a_new_schema_with_the_export_holds_what_it_would_have_held_all_along() {
     let state = |id, version| with(cart_at(id, version, "w1", now), r#""user_id":"u1""#);
     let ids = ["only", "deleted", "paid", "copied", "overtaken", "outdated"];
     old.topic().publish(ids.map(|id| Message::new(id, state(id, 2))));
+    assert_eq!(serving.carts_in("w1").len(), ids.len());
     serving.post(
         [
             deleted("deleted", 3),
