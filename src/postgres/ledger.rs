@@ -230,6 +230,13 @@ pub async fn record_probe(tx: &Tx, incarnation: i64, at: Time, ends: &[Mark]) ->
     Ok(())
 }
 
+/// Whether a probe later than `time` is recorded. First waits for any prober that holds the topic, and then holds it.
+pub async fn has_probe_after(tx: &Tx, time: Time) -> Result<bool> {
+    tx.script("SELECT FROM topics FOR UPDATE").await?;
+    let sql = "SELECT FROM probes JOIN topics USING (incarnation) WHERE at > $1 LIMIT 1";
+    Ok(tx.optional(sql, &[&time]).await?.is_some())
+}
+
 /// Deletes the probes that a later one has made useless. Of those still ahead of the store, it
 /// keeps one for each thirtieth by which their ages differ, so a long backlog leaves only a few hundred.
 pub async fn prune_probes(tx: &Tx) -> Result<u64> {

@@ -8,7 +8,7 @@ use crate::support::cluster::{Cluster, others};
 use crate::support::kafka::{Message, Topic};
 use crate::support::pod::{Pod, Replica};
 use crate::support::process::Signal;
-use crate::support::{eventually_within, postgres, until_eq};
+use crate::support::{eventually_within, postgres, until, until_eq};
 
 /// Time enough to find a new leader on a busy machine.
 const FINDING_SECONDS: u64 = 60;
@@ -51,6 +51,20 @@ fn elect_follower(cluster: &Cluster, replica: &Replica) -> Topic {
     replica.topic().through(&cluster.address(&[2]))
 }
 
+/// While the pod's probe is about to record the cut, a later one records the old leader's ends, as another pod's may.
+fn wake_and_overtake(pod: &Pod, replica: &Replica) {
+    let sql = replica.sql();
+    sql.run("BEGIN; SELECT name FROM topics FOR UPDATE");
+    pod.process.signal(Signal::SIGCONT);
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
+    until("its probe has found the cut", || sql.number(waiting) > 0);
+    sql.run(
+        "INSERT INTO probes (incarnation, at, ends, leader_epochs)
+         SELECT incarnation, clock_timestamp(), ends, leader_epochs FROM probes ORDER BY at DESC LIMIT 1;
+         COMMIT",
+    );
+}
+
 fn heal(cluster: &Cluster) {
     cluster.broker(1).signal(Signal::SIGCONT);
     cluster.wait_until_whole();
@@ -76,7 +90,7 @@ fn after_an_unclean_election_what_the_new_leader_holds_is_read_however_far_it_ha
         assert!(kept < 150);
         let taken = taken + 50 - kept;
         topic.publish(carts(150..150 + taken, 0));
-        pod.process.signal(Signal::SIGCONT);
+        wake_and_overtake(&pod, &replica);
         is_right_or_503(&pod, 160 + taken as usize);
 
         assert!(replica.dead_letters().is_empty());

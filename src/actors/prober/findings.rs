@@ -28,8 +28,7 @@ pub(super) struct Findings {
     pub evidence: Evidence,
 }
 
-/// One probe, to be recorded in one transaction. No position moves if another prober has been
-/// quicker, though both may write a letter for what was cut off.
+/// One probe, to be recorded in one transaction. No position moves if another prober has been quicker.
 pub(super) struct Probe<'a> {
     pub topic_name: &'a str,
     pub at: Time,
@@ -42,6 +41,9 @@ pub(super) struct Probe<'a> {
 impl Probe<'_> {
     /// Returns whether a position may have been made or moved.
     pub async fn record(mut self, tx: &Tx) -> Result<bool> {
+        if self.has_outdated_loss(tx).await? {
+            return Ok(false);
+        }
         let moves_positions = self.starts_partitions() || !self.findings.expired.is_empty();
         let incarnation = match self.recorded {
             Some(topic) if !self.findings.is_new_topic => self.continue_topic(tx, topic).await?,
@@ -53,6 +55,15 @@ impl Probe<'_> {
             ledger::record_probe(tx, incarnation, self.at, &self.found.ends).await?;
         }
         Ok(moves_positions)
+    }
+
+    /// What a log has lost is judged against the last probe. If a later one has overtaken this, the next must judge.
+    async fn has_outdated_loss(&self, tx: &Tx) -> Result<bool> {
+        let finds_loss = !self.findings.restarts.is_empty() || !self.findings.lost.is_empty();
+        match self.recorded {
+            Some(topic) if finds_loss => ledger::has_probe_after(tx, topic.probed_at).await,
+            _ => Ok(false),
+        }
     }
 
     fn starts_partitions(&self) -> bool {
