@@ -25,6 +25,8 @@ ALTER TABLE carts ADD state_time bigint, ADD log_way bigint, ADD log_offset bigi
 -- The last writes that changed its `keys`, and that lowered its version. With these and the row's own
 -- `xmin`, a new pod can tell a client what has happened since its cursor.
 ALTER TABLE carts ADD moved xid8, ADD restarted xid8;
+-- The epoch of the latter. A restored row names another cluster's writes, which could pass for this one's.
+ALTER TABLE carts ADD restarted_in bigint;
 -- An erasure leaves no row to tell that from.
 ALTER TABLE epoch ADD last_erasure xid8;
 

@@ -192,7 +192,9 @@ BEGIN
             state_time = excluded.state_time, log_way = excluded.log_way, log_offset = excluded.log_offset,
             moved = CASE WHEN excluded.keys <> stored.keys OR (excluded.keys IS NOT NULL AND stored.key_fields <> fields)
                          THEN pg_current_xact_id() ELSE stored.moved END,
-            restarted = CASE WHEN excluded.version < stored.version THEN pg_current_xact_id() ELSE stored.restarted END
+            restarted = CASE WHEN excluded.version < stored.version THEN pg_current_xact_id() ELSE stored.restarted END,
+            restarted_in = CASE WHEN excluded.version < stored.version THEN (SELECT epoch.id FROM epoch)
+                                ELSE stored.restarted_in END
         WHERE are_merged
            OR (excluded.lowest_version > stored.version AND excluded.state_time >= stored.state_time
                AND NOT excluded.has_nulls AND NOT stored.has_nulls

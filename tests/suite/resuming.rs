@@ -155,3 +155,27 @@ fn a_pod_that_is_behind_what_the_client_has_seen_does_not_resume() {
         "snapshot"
     );
 }
+
+/// A client that left between such a `remove` and its `upsert` would be sent neither by another pod.
+#[test]
+fn writes_that_a_restored_row_names_from_another_cluster_remove_no_cart_that_is_there() {
+    let replica = Replica::without_kafka("");
+    let old = replica.pod();
+    old.post([cart("stays", 1, "w1"), cart("returns", 1, "w1"), cart("moves", 1, "w1")].join("\n"));
+    assert_eq!(old.carts_in("w1").len(), 3);
+    old.post(deleted("returns", 2));
+    let mut watcher = Watcher::new("/watch/by-warehouse?");
+    let mut removes_from = |pod| watcher.visit(pod).iter().filter(|name| *name == "remove").count();
+    removes_from(&old.client);
+
+    replica
+        .sql()
+        .run("UPDATE carts SET moved = '1000000000', restarted = '1000000000', restarted_in = 1");
+    let new = replica.pod();
+    assert_eq!(removes_from(&new.client), 1, "only the deleted cart");
+
+    new.post(cart("returns", 3, "w1"));
+    removes_from(&new.client);
+    new.post(cart("moves", 2, "w2"));
+    assert_eq!(removes_from(&new.client), 0);
+}

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::position::Stamp;
+use super::position::{Position, Stamp};
 use crate::cache::carts::Delta;
 use crate::cache::held::allocated;
 use crate::cache::packed::{PackedCart, Runs, push_run};
@@ -112,9 +112,15 @@ impl Departure {
         former != Former::NONE && subject.keys.listed().iter().any(overlaps)
     }
 
-    /// Whether a client that is about to be sent these carts must first remove this one. They are in the order of their ids.
-    pub(in crate::cache) fn is_removal_beside(&self, carts: &[PackedCart]) -> bool {
-        self.reason != Reason::Moved || carts.binary_search_by(|cart| cart.id().cmp(self.id())).is_err()
+    /// Whether a client at `position` that is about to be sent these carts must first remove this one. They are in the
+    /// order of their ids.
+    ///
+    /// Never one that it has as it is: if it left before the cart was sent again, no other pod would know to send that.
+    pub(in crate::cache) fn is_removal_beside(&self, carts: &[PackedCart], position: &Position) -> bool {
+        match carts.binary_search_by(|cart| cart.id().cmp(self.id())) {
+            Ok(at) => self.reason != Reason::Moved && !position.has(carts[at].stamp()),
+            Err(_) => true,
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -53,7 +53,7 @@ impl Difference {
         let mut difference = Self::default();
         let mut removed = HashSet::new();
         for departure in departures {
-            if departure.is_removal_beside(&changed) && removed.insert(departure.id()) {
+            if departure.is_removal_beside(&changed, &cursor.position) && removed.insert(departure.id()) {
                 difference.removals.push((departure.id().into(), departure.reason));
             }
         }

@@ -143,7 +143,7 @@ impl View {
         let mut items = Vec::new();
         for departure in departures {
             items.extend(self.subject.is_none().then(|| Item::Departure(departure.clone())));
-            if departure.is_removal_beside(&changed) {
+            if departure.is_removal_beside(&changed, &cursor.position) {
                 items.push(Item::Removal(Edit::Remove(
                     departure.stamp,
                     departure.id().into(),

@@ -19,14 +19,16 @@ use crate::wire::Reason;
 /// A row's `touched_at` is from when its write began, which is at most this long before others saw it.
 const LONGEST_WRITE: Duration = Duration::from_secs(30);
 
+/// SQL for a column's write as a stamp, or null if it is so old that it would pass for one that is yet to come.
+fn stamp_if_recent(column: &str) -> String {
+    let age = format!("pg_snapshot_xmax(pg_current_snapshot())::text::bigint - {column}::text::bigint");
+    format!("CASE WHEN {age} < 2 ^ 30 THEN {column}::xid END")
+}
+
 /// Which cursors the departures at `now` are enough for.
 pub async fn horizon(tx: &Tx, evidence: &Evidence, now: Time, window: Duration) -> Result<Horizon> {
-    // As a stamp, a very old one would pass for one that is yet to come.
-    let sql = "
-        SELECT CASE WHEN pg_snapshot_xmax(pg_current_snapshot())::text::bigint - last_erasure::text::bigint < 2 ^ 30
-                    THEN last_erasure::xid END AS last_erasure
-        FROM epoch";
-    let row = tx.one(sql, &[]).await?;
+    let sql = format!("SELECT {} AS last_erasure FROM epoch", stamp_if_recent("last_erasure"));
+    let row = tx.one(&sql, &[]).await?;
     let after_collected = evidence.forgotten_until() + window + Duration::from_millis(1);
     Ok(Horizon {
         since: after_collected.max(now - JOURNAL_SPAN + LONGEST_WRITE),
@@ -42,19 +44,24 @@ pub async fn scan_departures(
     cutoff: Time,
     mut each: impl FnMut(Departure),
 ) -> Result<()> {
-    let sql = "
-        SELECT id, xmin, moved::xid, restarted::xid, active_at, keys, key_fields,
+    // A restart removes a cart that is there, so it must be no false alarm.
+    let restarted = stamp_if_recent("restarted");
+    let sql = format!(
+        "
+        SELECT id, xmin, moved::xid, active_at, keys, key_fields,
+               CASE WHEN restarted_in = (SELECT id FROM epoch) THEN {restarted} END AS restarted,
                CASE WHEN active_at IS NULL THEN entry END AS entry
         FROM carts
         WHERE (active_at < $1 AND active_at >= $2)
            OR (touched_at >= $3 AND keys IS NOT NULL
                AND (active_at IS NULL OR active_at < $1 OR moved IS NOT NULL OR restarted IS NOT NULL
-                    OR key_fields <> $4 OR position($5 IN keys) > 0))";
+                    OR key_fields <> $4 OR position($5 IN keys) > 0))"
+    );
     let fields = join_fields(&rules.index_fields());
     let lately_expired = cutoff - JOURNAL_SPAN;
     let lately = now - JOURNAL_SPAN;
     tx.scan(
-        sql,
+        &sql,
         &[&cutoff, &lately_expired, &lately, &fields, &NOT_PLAIN.as_bytes()],
         |row| {
             departures_in(&row, rules, now, cutoff)?
