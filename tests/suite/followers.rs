@@ -111,7 +111,7 @@ fn a_follower_starts_before_its_upstream_and_while_postgres_is_down_and_then_fol
     pod.post(cart("c1", 1, "w1"));
     early.wait_until_ready();
     assert_eq!(early.carts_in("w1"), ["c1@1"]);
-    assert!(!early.process.output().contains("not in use here yet"));
+    assert!(early.process.output().contains(r#"working again actor="follower""#));
 
     replica.sql().run("DELETE FROM carts");
     server.run("pg_ctl", &["stop", "--mode=fast"]).unwrap();
