@@ -216,14 +216,21 @@ pub async fn confirm_position(tx: &Tx, partition: i32, position: Position, leade
     Ok(())
 }
 
-/// Records that by `at` the partitions went no further than `ends`. Does nothing if the incarnation is over.
+/// Records that by `at` the partitions went no further than `ends`. Does nothing if the incarnation is over,
+/// or if the last probe has found a later leader.
 pub async fn record_probe(tx: &Tx, incarnation: i64, at: Time, ends: &[Mark]) -> Result<()> {
     let sql = "
         WITH from_before_the_clock_stepped_back AS (
             DELETE FROM probes WHERE incarnation = $1 AND at > (SELECT clock_timestamp())
+        ), last AS (
+            SELECT leader_epochs FROM probes WHERE incarnation = $1 ORDER BY at DESC LIMIT 1
         )
         INSERT INTO probes (incarnation, at, ends, leader_epochs)
-        SELECT $1, $2, $3, $4 FROM topics WHERE incarnation = $1 ON CONFLICT DO NOTHING";
+        SELECT $1, $2, $3, $4 FROM topics
+        WHERE incarnation = $1
+          AND NOT EXISTS (SELECT FROM last, unnest(leader_epochs, $4) AS epochs (known, found)
+                          WHERE found >= 0 AND found < known)
+        ON CONFLICT DO NOTHING";
     let offsets = column(ends, |end| end.offset);
     let epochs = column(ends, |end| end.leader_epoch);
     tx.execute(sql, &[&incarnation, &at, &offsets, &epochs]).await?;
@@ -239,6 +246,7 @@ pub async fn has_probe_after(tx: &Tx, time: Time) -> Result<bool> {
 
 /// Deletes the probes that a later one has made useless. Of those still ahead of the store, it
 /// keeps one for each thirtieth by which their ages differ, so a long backlog leaves only a few hundred.
+/// The last always stays, since only it can show that a log has lost its end.
 pub async fn prune_probes(tx: &Tx) -> Result<u64> {
     let sql = "
         WITH reached AS MATERIALIZED (
@@ -251,6 +259,7 @@ pub async fn prune_probes(tx: &Tx) -> Result<u64> {
         )
         DELETE FROM probes USING ranked
         WHERE (probes.incarnation, probes.at) = (ranked.incarnation, ranked.at)
+          AND ranked.at < (SELECT max(at) FROM probes)
           AND (ranked.at < as_of
                OR (nth > 1 AND ranked.at < now() - interval '5 s' AND ranked.at IS DISTINCT FROM as_of))";
     tx.execute(sql, &[]).await

@@ -37,6 +37,7 @@ mod neighbours;
 mod nulls;
 mod page;
 mod pipeline;
+mod probes;
 mod queue;
 mod registry;
 mod renewal;
