@@ -115,7 +115,8 @@ impl Departure {
     /// Whether a client at `position` that is about to be sent these carts must first remove this one. They are in the
     /// order of their ids.
     ///
-    /// Never one that it has as it is: if it left before the cart was sent again, no other pod would know to send that.
+    /// A cart that the client already has in its present state is never removed. The client might leave before the cart
+    /// is sent again, and the pod that it resumes on would see no reason to send it.
     pub(in crate::cache) fn is_removal_beside(&self, carts: &[PackedCart], position: &Position) -> bool {
         match carts.binary_search_by(|cart| cart.id().cmp(self.id())) {
             Ok(at) => self.reason != Reason::Moved && !position.has(carts[at].stamp()),
@@ -128,7 +129,7 @@ impl Departure {
     }
 }
 
-/// Those that are still there must be sent again, whatever their stamps: a departure may be a false alarm.
+/// Those that are still there count as changed, whatever their stamps, so that `is_removal_beside` finds them.
 pub(in crate::cache) fn ids_of<'a>(departures: &[&'a Departure]) -> HashSet<&'a [u8]> {
     departures.iter().map(|departure| departure.id()).collect()
 }
